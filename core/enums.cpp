@@ -1,0 +1,67 @@
+// The names of the public enumerations.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "roost/reply.hpp"
+
+namespace roost {
+namespace {
+
+template <std::size_t N>
+using NameTable = std::array<std::string_view, N>;
+
+constexpr NameTable<10> error_names{"invalid",   "not_found",  "conflict", "unsupported",
+                                    "exhausted", "overloaded", "timeout",  "unavailable",
+                                    "denied",    "internal"};
+constexpr NameTable<14> dtype_names{"bool",     "int8",    "int16",   "int32",  "int64",
+                                    "uint8",    "uint16",  "uint32",  "uint64", "float16",
+                                    "bfloat16", "float32", "float64", "string"};
+constexpr NameTable<3> place_names{"cached", "device", "host"};
+constexpr NameTable<3> metric_names{"l2", "cosine", "dot"};
+
+template <class Enum, std::size_t N>
+std::string_view name_of(std::string_view what, const NameTable<N>& names, Enum value) {
+  const auto index = static_cast<std::size_t>(value);
+  if (index >= N) invalid("unknown {} number {}", what, index);
+  return names[index];
+}
+
+template <class Enum, std::size_t N>
+Enum parse(std::string_view what, const NameTable<N>& names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    invalid("unknown {} {}; use one of {}", what, quote(name), fmt::join(names, ", "));
+  }
+  return static_cast<Enum>(found - names.begin());
+}
+
+}  // namespace
+
+std::string_view to_string(ErrorKind kind) {
+  return name_of("error kind", error_names, kind);
+}
+std::string_view to_string(DType dtype) {
+  return name_of("dtype", dtype_names, dtype);
+}
+std::string_view to_string(Place place) {
+  return name_of("place", place_names, place);
+}
+std::string_view to_string(Metric metric) {
+  return name_of("metric", metric_names, metric);
+}
+DType parse_dtype(std::string_view name) {
+  return parse<DType>("dtype", dtype_names, name);
+}
+Place parse_place(std::string_view name) {
+  return parse<Place>("place", place_names, name);
+}
+Metric parse_metric(std::string_view name) {
+  return parse<Metric>("metric", metric_names, name);
+}
+
+}  // namespace roost

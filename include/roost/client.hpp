@@ -1,0 +1,112 @@
+// The handle through which a program uses a node, embedded or remote.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "roost/request.hpp"
+
+namespace roost {
+
+/// Runs once, on any thread, possibly before `submit` returns. It must be brief, must not throw,
+/// and must not wait for or close the client that calls it.
+using Callback = std::function<void(Reply)>;
+
+/// What a `Client` talks to. Threads may share it, and a failure is a reply that holds an `Error`.
+/// Requests for one name take effect in the order in which they were submitted.
+class Endpoint {
+ public:
+  Endpoint() = default;
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  virtual ~Endpoint() = default;
+
+  virtual void submit(Request request, Callback done) = 0;
+
+  /// Waits for the reply. An endpoint overrides this to put the waiting thread to work.
+  virtual Reply call(Request request);
+
+  /// Answers what is pending. Later requests are `unavailable`.
+  virtual void close() = 0;
+};
+
+class Table;
+
+/// Copies share one endpoint, which closes with the last of them. Every failure throws `Error`.
+class Client {
+ public:
+  explicit Client(std::shared_ptr<Endpoint> endpoint) : endpoint_(std::move(endpoint)) {}
+
+  std::uint64_t put(std::string name, Tensor tensor, PutOptions options = {}) const;
+  [[nodiscard]] Tensor get(std::string name) const;
+  [[nodiscard]] ObjectInfo info(std::string name) const;
+  [[nodiscard]] Strings list(std::string prefix = "") const;
+  void remove(std::string name) const;
+  [[nodiscard]] Stats stats() const;
+
+  Table create_table(std::string name, TableSpec spec, bool exist_ok = false) const;
+  [[nodiscard]] Table table(std::string name) const;
+
+  void close() const { endpoint_->close(); }
+
+  void submit(Request request, Callback done) const {
+    endpoint_->submit(std::move(request), std::move(done));
+  }
+
+  template <class R>
+  typename R::Result call(R request) const {
+    return unwrap<R>(endpoint_->call(std::move(request)));
+  }
+
+  /// The asynchronous form of any call, as in `client.async(roost::Get{"w"})`.
+  template <class R>
+  [[nodiscard]] std::future<typename R::Result> async(R request) const {
+    auto promise = std::make_shared<std::promise<typename R::Result>>();
+    auto future = promise->get_future();
+    submit(std::move(request), [promise](Reply reply) {
+      try {
+        promise->set_value(unwrap<R>(std::move(reply)));
+      } catch (...) {
+        promise->set_exception(std::current_exception());
+      }
+    });
+    return future;
+  }
+
+ private:
+  template <class R>
+  static typename R::Result unwrap(Reply reply) {
+    if (const auto* error = std::get_if<Error>(&reply)) throw *error;
+    return std::get<typename R::Result>(std::move(reply));
+  }
+
+  std::shared_ptr<Endpoint> endpoint_;
+};
+
+/// A table's name on a client. Writes return the number of rows that they changed.
+class Table {
+ public:
+  Table(Client client, std::string name) : client_(std::move(client)), name_(std::move(name)) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::int64_t size() const;
+  ColumnRef operator[](std::string column) const { return ColumnRef(std::move(column)); }
+
+  std::int64_t upsert(Tensor ids, Tensor vectors, std::vector<Column> columns = {}) const;
+  std::int64_t update(Tensor ids, std::vector<Column> columns) const;
+  std::int64_t remove(Tensor ids) const;
+  std::int64_t remove_where(Condition where) const;
+  [[nodiscard]] Rows get(Tensor ids) const;
+  [[nodiscard]] Hits search(Tensor queries, SearchOptions options = {}) const;
+  [[nodiscard]] DistanceMatrix distances(Tensor queries, Selection rows = {}) const;
+
+ private:
+  Client client_;
+  std::string name_;
+};
+
+}  // namespace roost

@@ -1,0 +1,10 @@
+find_package(Boost REQUIRED COMPONENTS unit_test_framework)
+
+# One program; each folder adds the tests of the source folder of its name.
+add_executable(roost_tests main.cpp)
+target_link_libraries(roost_tests PRIVATE roost_internal Boost::unit_test_framework)
+# Tests are mostly macros, which take far longer to optimise than to run.
+target_compile_options(roost_tests PRIVATE -O0)
+add_test(NAME roost_tests COMMAND roost_tests --report_level=short)
+
+add_subdirectory(core)

@@ -1,0 +1,1 @@
+target_sources(roost_tests PRIVATE tensor_test.cpp)
