@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(roost VERSION 0.1.0 LANGUAGES CXX)
 
 option(ROOST_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(ROOST_PYTHON "Build the Python package" OFF)
 option(ROOST_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -49,6 +50,11 @@ target_include_directories(roost_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(roost_internal INTERFACE roost fmt::fmt Threads::Threads)
 
 add_subdirectory(core)
+
+if(ROOST_PYTHON)
+  add_subdirectory(python)
+endif()
+include(cmake/install.cmake)
 
 if(ROOST_TESTS)
   enable_testing()

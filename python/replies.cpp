@@ -1,0 +1,107 @@
+// Turns each kind of reply into plain Python values and arrays.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/binding.hpp"
+
+namespace roost::python {
+namespace {
+
+nb::dict convert(std::vector<Column>& columns) {
+  nb::dict by_name;
+  for (Column& column : columns) {
+    by_name[nb::cast(column.name)] =
+        std::visit([](auto& values) { return to_array(std::move(values)); }, column.values);
+  }
+  return by_name;
+}
+
+nb::object convert(Done /*done*/) {
+  return nb::none();
+}
+
+nb::object convert(const Error& error) {
+  throw error;
+}
+
+nb::object convert(Version reply) {
+  return nb::int_(reply.version);
+}
+
+nb::object convert(Count reply) {
+  return nb::int_(reply.count);
+}
+
+nb::object convert(const Names& reply) {
+  return nb::cast(reply.names);
+}
+
+nb::object convert(Tensor& tensor) {
+  return to_array(std::move(tensor));
+}
+
+nb::object convert(const ObjectInfo& info) {
+  nb::dict fields;
+  fields["name"] = info.name;
+  fields["kind"] = info.table ? "table" : "tensor";
+  fields["dtype"] = to_string(info.dtype);
+  fields["shape"] = nb::tuple(nb::cast(info.shape));
+  fields["bytes"] = info.bytes;
+  fields["place"] = to_string(info.place);
+  fields["devices"] = info.devices;
+  fields["version"] = info.version;
+  if (info.table) {
+    nb::dict columns;
+    for (const auto& [name, dtype] : info.table->columns)
+      columns[nb::cast(name)] = to_string(dtype);
+    fields["rows"] = info.shape.at(0);
+    fields["dim"] = info.table->dim;
+    fields["metric"] = to_string(info.table->metric);
+    fields["columns"] = columns;
+    fields["shards"] = info.table->shards;
+  }
+  return fields;
+}
+
+nb::object convert(const Stats& stats) {
+  nb::list devices;
+  for (const DeviceStats& device : stats.devices) {
+    nb::dict fields;
+    fields["name"] = device.name;
+    fields["description"] = device.description;
+    fields["budget_bytes"] = device.budget_bytes;
+    fields["used_bytes"] = device.used_bytes;
+    fields["reserved_bytes"] = device.reserved_bytes;
+    fields["driver_allocations"] = device.driver_allocations;
+    fields["bytes_in"] = device.bytes_in;
+    fields["bytes_out"] = device.bytes_out;
+    devices.append(fields);
+  }
+  nb::dict fields;
+  fields["requests"] = stats.requests;
+  fields["batches"] = stats.batches;
+  fields["devices"] = devices;
+  return fields;
+}
+
+nb::object convert(Rows& rows) {
+  return nb::make_tuple(convert(rows.ids), convert(rows.vectors), convert(rows.columns));
+}
+
+nb::object convert(Hits& hits) {
+  return nb::make_tuple(convert(hits.offsets), convert(hits.all_ids), convert(hits.all_distances),
+                        convert(hits.columns));
+}
+
+nb::object convert(DistanceMatrix& distances) {
+  return nb::make_tuple(convert(distances.ids), convert(distances.matrix));
+}
+
+}  // namespace
+
+nb::object to_python(Reply reply) {
+  return std::visit([](auto& value) { return convert(value); }, reply);
+}
+
+}  // namespace roost::python

@@ -1,0 +1,28 @@
+"""Tensors and tables that stay on their device, with exact search.
+
+`open` starts a node in this process, and `connect` reaches a running one.
+"""
+
+from roost._client import Client, connect, open
+from roost._condition import Column, Condition
+from roost._error import Error, ErrorKind
+from roost._results import DeviceStats, Hits, Info, PerQuery, QueryHits, Rows, Stats
+from roost._table import Table
+
+__all__ = [
+    "Client",
+    "Column",
+    "Condition",
+    "DeviceStats",
+    "Error",
+    "ErrorKind",
+    "Hits",
+    "Info",
+    "PerQuery",
+    "QueryHits",
+    "Rows",
+    "Stats",
+    "Table",
+    "connect",
+    "open",
+]

@@ -1,0 +1,208 @@
+"""What calls return. Every array belongs to the caller, and is writable."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal, SupportsIndex, TypedDict, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from roost._error import Error
+from roost._values import Array
+
+
+class DeviceStats(TypedDict):
+    name: str
+    description: str
+    budget_bytes: int
+    used_bytes: int
+    reserved_bytes: int
+    driver_allocations: int
+    bytes_in: int
+    bytes_out: int
+
+
+class Stats(TypedDict):
+    requests: int
+    batches: int
+    devices: list[DeviceStats]
+
+
+class Info(dict[str, Any]):
+    """A tensor or a table, described. Each key is also an attribute."""
+
+    __slots__ = ()
+
+    name: str
+    kind: Literal["tensor", "table"]
+    dtype: str
+    shape: tuple[int, ...]
+    bytes: int
+    place: str
+    devices: list[str]
+    version: int
+    # Only a table has these.
+    rows: int
+    dim: int
+    metric: str
+    columns: dict[str, str]
+    shards: int
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            raise AttributeError(f"no {key!r} among {list(self)}") from None
+
+
+def _find_column(columns: dict[str, Array], name: str) -> Array:
+    if name not in columns:
+        raise Error("not_found", f"the reply has no column {name!r}; it has {list(columns)}")
+    return columns[name]
+
+
+class _Records:
+    """Ids with the values of some columns: `len(records)`, `records["seen"]`."""
+
+    __slots__ = ()
+    __iter__ = None  # Python would otherwise iterate by asking for column 0.
+
+    ids: NDArray[np.int64]
+    columns: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, column: str) -> Array:
+        return _find_column(self.columns, column)
+
+
+@dataclass(slots=True, eq=False)
+class Rows(_Records):
+    """Rows of a table, in the order asked for, with every column."""
+
+    ids: NDArray[np.int64]
+    vectors: Array
+    columns: dict[str, Array]
+
+
+@dataclass(slots=True, eq=False)
+class QueryHits(_Records):
+    """The hits of one query, best first."""
+
+    ids: NDArray[np.int64]
+    distances: NDArray[np.float32]
+    columns: dict[str, Array]
+
+
+class PerQuery(Sequence[Array]):
+    """One array for each query. Where all have one length, it also serves as a matrix."""
+
+    __slots__ = ("_offsets", "flat")
+
+    def __init__(self, offsets: Array, flat: Array) -> None:
+        self._offsets = offsets
+        self.flat = flat
+        """The values of all queries, end to end."""
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Array: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Array]: ...
+    @overload
+    def __getitem__(self, key: tuple[Any, ...]) -> Any: ...
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return [self[query] for query in range(len(self))[key]]
+        if isinstance(key, tuple):
+            one_query = isinstance(key[0], int | np.integer)
+            return self[key[0]][key[1:]] if one_query else np.asarray(self)[key]
+        query, offsets = operator.index(key), self._offsets
+        count = len(offsets) - 1
+        if not -count <= query < count:
+            raise IndexError(f"no query {query} among {count}")
+        query %= count
+        return self.flat[offsets.item(query) : offsets.item(query + 1)]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self.flat[start:end] for start, end in pairwise(self._offsets.tolist()))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        counts = np.diff(self._offsets)
+        most = counts.max(initial=0)
+        if len(self.flat) != most * len(counts):
+            raise Error(
+                "invalid",
+                f"the queries have from {counts.min()} to {most} hits, which make no matrix",
+            )
+        matrix = self.flat.reshape(len(counts), most)
+        return np.asarray(matrix, dtype) if copy is None else np.array(matrix, dtype, copy=copy)
+
+    def tolist(self) -> list[list[Any]]:
+        return [values.tolist() for values in self]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, PerQuery | list):
+            return NotImplemented
+        return len(self) == len(other) and all(map(np.array_equal, self, other))
+
+    def __repr__(self) -> str:
+        shown = [np.array2string(values, separator=", ", threshold=20) for values in self[:10]]
+        if len(self) > len(shown):
+            shown.append(f"... {len(self) - len(shown)} more")
+        return f"[{', '.join(shown)}]"
+
+
+class Hits:
+    """The hits of each query, best first and without padding.
+
+    `hits.ids[q]`, `hits.distances[q]` and `hits["seen"][q]` are arrays for query `q`. `hits[q]`
+    holds them together, and iteration and `len` go by query.
+    """
+
+    __slots__ = ("_columns", "_distances", "_ids", "_offsets")
+
+    def __init__(
+        self, offsets: Array, ids: Array, distances: Array, columns: dict[str, Array]
+    ) -> None:
+        self._offsets = offsets
+        self._ids = ids
+        self._distances = distances
+        self._columns = columns
+
+    @property
+    def ids(self) -> PerQuery:
+        return PerQuery(self._offsets, self._ids)
+
+    @property
+    def distances(self) -> PerQuery:
+        return PerQuery(self._offsets, self._distances)
+
+    @property
+    def columns(self) -> dict[str, PerQuery]:
+        return {name: self[name] for name in self._columns}
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    @overload
+    def __getitem__(self, key: str) -> PerQuery: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> QueryHits: ...
+    def __getitem__(self, key: str | SupportsIndex) -> PerQuery | QueryHits:
+        if isinstance(key, str):
+            return PerQuery(self._offsets, _find_column(self._columns, key))
+        query = operator.index(key)
+        columns = {name: values[query] for name, values in self.columns.items()}
+        return QueryHits(self.ids[query], self.distances[query], columns)
+
+    def __iter__(self) -> Iterator[QueryHits]:
+        return (self[query] for query in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Hits(ids={self.ids}, distances={self.distances}, columns={self.columns})"

@@ -1,0 +1,133 @@
+"""Tables: rows with a stable int64 id, a vector and scalar columns."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from roost import _native
+from roost._condition import Column, Condition, to_terms
+from roost._error import Error
+from roost._results import Hits, Info, Rows
+from roost._values import Ids, to_array, to_columns, to_ids, to_list
+
+_BY_KEYWORD: Any = ...
+
+
+def _take(keywords: dict[str, Any], name: str) -> Any:
+    """An argument that is declared by position only, so that a column may share its name."""
+    if name not in keywords:
+        raise Error("invalid", f"the argument {name!r} is missing")
+    return keywords.pop(name)
+
+
+class Table:
+    """A table's name on a client. `Client.create_table` and `Client.table` return one."""
+
+    __slots__ = ("_connection", "name")
+    __iter__ = None  # Python would otherwise iterate over `table[0]`, `table[1]`, ... for ever.
+
+    def __init__(self, connection: _native.Connection, name: str) -> None:
+        self._connection = connection
+        self.name = name
+
+    def upsert(
+        self, ids: Ids = _BY_KEYWORD, vectors: ArrayLike = _BY_KEYWORD, /, **columns: ArrayLike
+    ) -> int:
+        """Inserts or replaces rows, all or none, and returns how many.
+
+        Each column takes one value for each id, or a scalar for all. A column that is left out
+        keeps its value in an existing row and is `invalid` for a new one. Of a repeated id the
+        last wins.
+        """
+        ids = to_ids(_take(columns, "ids") if ids is _BY_KEYWORD else ids)
+        vectors = _take(columns, "vectors") if vectors is _BY_KEYWORD else vectors
+        return self._connection.call(
+            _native.upsert(
+                self.name, ids, to_array(vectors, "vectors"), to_columns(columns, len(ids))
+            )
+        )
+
+    def update(self, ids: Ids = _BY_KEYWORD, /, **columns: ArrayLike) -> int:
+        """Changes columns of existing rows, and returns how many. A missing id is `not_found`."""
+        ids = to_ids(_take(columns, "ids") if ids is _BY_KEYWORD else ids)
+        return self._connection.call(_native.update(self.name, ids, to_columns(columns, len(ids))))
+
+    def get(self, ids: Ids) -> Rows:
+        """The rows in the order of `ids`. A missing id is `not_found`."""
+        return Rows(*self._connection.call(_native.get_rows(self.name, to_ids(ids))))
+
+    def delete(self, ids: Ids | Condition | None = None, where: Condition | None = None) -> int:
+        """Deletes the rows that have one of `ids` and meet `where`, and returns how many.
+
+        It needs one of the two. A lone condition may come first.
+        """
+        if where is None and isinstance(ids, Condition):
+            ids, where = None, ids
+        return self._connection.call(
+            _native.delete_rows(
+                self.name,
+                None if ids is None else to_ids(ids),
+                None if where is None else to_terms(where, "where"),
+            )
+        )
+
+    def search(
+        self,
+        queries: ArrayLike,
+        k: int = 10,
+        *,
+        ids: Ids | None = None,
+        where: Condition | None = None,
+        radius: float | None = None,
+        columns: Iterable[str] | None = None,
+    ) -> Hits:
+        """The exact `k` nearest rows to each query, of those with one of `ids` that meet `where`.
+
+        `queries` is [queries, dim], or [dim] for one. `radius` keeps hits at that distance or
+        nearer; for `dot`, with that product or more. `columns` come back with each hit.
+        """
+        request = _native.search(
+            self.name,
+            to_array(queries, "queries"),
+            k,
+            None if ids is None else to_ids(ids),
+            None if where is None else to_terms(where, "where"),
+            radius,
+            [] if columns is None else to_list(columns, "columns"),
+        )
+        return Hits(*self._connection.call(request))
+
+    def distances(
+        self, queries: ArrayLike, ids: Ids | None = None, where: Condition | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The ids of the selected rows, and the matrix [queries, rows] of distances to them.
+
+        Rows come in the order of `ids` if those are given, else by id.
+        """
+        return self._connection.call(
+            _native.distances(
+                self.name,
+                to_array(queries, "queries"),
+                None if ids is None else to_ids(ids),
+                None if where is None else to_terms(where, "where"),
+            )
+        )
+
+    def info(self) -> Info:
+        """The table's definition and size."""
+        info = Info(self._connection.call(_native.info(self.name)))
+        if info["kind"] != "table":
+            raise Error("conflict", f"{self.name!r} is a {info.kind}, not a table")
+        return info
+
+    def __len__(self) -> int:
+        return self.info().rows
+
+    def __getitem__(self, column: str) -> Column:
+        """A column, or "id", to build a condition from."""
+        return Column(column)
+
+    def __repr__(self) -> str:
+        return f"<roost.Table {self.name!r}>"

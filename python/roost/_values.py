@@ -1,0 +1,192 @@
+"""Turns what callers pass into arrays that a request can borrow, without changing a value."""
+
+import sys
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set, ValuesView
+from itertools import islice
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from roost._error import Error, wrong_type
+from roost._native import borrowable
+
+Array: TypeAlias = NDArray[Any]
+Ids: TypeAlias = ArrayLike | Iterable[int]
+
+_PYTHON_NUMBERS = frozenset({bool, int, float})
+_EXACT_IN_FLOAT64 = 2**53
+
+
+def to_array(value: object, what: str) -> Array:
+    """`value` as contiguous, aligned numbers in native byte order. `what` names it in errors."""
+    if borrowable(value):
+        return value
+    try:
+        return _to_numbers(value, what)
+    except MemoryError as error:
+        raise Error("exhausted", f"the host cannot hold a copy of {what}") from error
+    except RecursionError:
+        raise Error("invalid", f"{what}: the lists are nested too deeply") from None
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise Error("invalid", f"{what}: {error}") from error
+
+
+def to_ids(value: object) -> Array:
+    if borrowable(value):
+        ids = value
+    else:
+        unordered = type(value) is not list and isinstance(value, Set | ValuesView | Iterator)
+        ids = to_array(list(value) if unordered else value, "ids")  # type: ignore[call-overload]
+    if ids.dtype.kind == "b":
+        raise Error("invalid", "ids must be integers, not booleans; to use a mask, pass ids[mask]")
+    return ids if ids.ndim else ids.reshape(1)
+
+
+def to_columns(columns: dict[str, Any], rows: int) -> dict[str, Array | list[Any]]:
+    """Replaces the values of each column, in place, with numbers or a list of strings."""
+    for name, values in columns.items():
+        if not borrowable(values):
+            columns[name] = _to_column(values, f"column {name!r}", rows)
+    return columns
+
+
+def to_scalar(value: object) -> object:
+    """The Python number in a NumPy scalar, or in an array or tensor of no axes."""
+    if isinstance(value, int | float | str) or getattr(value, "ndim", None) != 0:
+        return value
+    return to_array(value, "the value that a column is compared with").item()
+
+
+def to_list(value: Any, what: str, most: int | None = None) -> list[Any]:
+    """The items of a collection, or the first `most` of them. A lone string is one item."""
+    if isinstance(value, str):
+        return [value]
+    try:
+        return list(islice(value, most))
+    except TypeError:
+        raise wrong_type(what, "a list", value) from None
+
+
+def to_type_name(dtype: DTypeLike, what: str) -> str:
+    """Roost's name for a type name, a NumPy type or a Python type."""
+    try:
+        known = None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        known = None
+    if known is not None:
+        return "string" if known.kind in "UT" else known.name
+    if isinstance(dtype, str):
+        return dtype  # "string", or a mistake, for which the binding lists the choices.
+    if _is_torch(dtype, "dtype"):
+        return str(dtype).removeprefix("torch.")
+    raise wrong_type(what, "a type or the name of one", dtype)
+
+
+def _is_torch(value: object, class_name: str) -> bool:
+    # Whoever holds one of torch's objects has imported it.
+    return isinstance(value, getattr(sys.modules.get("torch"), class_name, ()))
+
+
+def _to_column(values: Any, what: str, rows: int) -> Array | list[Any]:
+    if getattr(getattr(values, "dtype", None), "kind", None) in ("U", "T", "O"):
+        items = values.tolist()
+        if isinstance(items, str) or _starts_with_text(items):
+            values = items
+        elif items == []:
+            return []
+    if isinstance(values, str):
+        return [values]
+    if not _starts_with_text(values):
+        return to_array(values, what)
+    # The node would let a list of one string stand for every row.
+    if len(values) == 1 and rows != 1:
+        raise Error("invalid", f"{what} has 1 value for {rows} ids")
+    return list(values)
+
+
+def _starts_with_text(values: object) -> bool:
+    return isinstance(values, Sequence) and len(values) > 0 and isinstance(values[0], str)
+
+
+def _to_numbers(value: object, what: str) -> Array:
+    if isinstance(value, list | tuple | deque):
+        array = _from_items(value, what)
+    elif isinstance(value, range):
+        array = _from_range(value, what)
+    elif isinstance(value, int):
+        array = _from_items([value], what).reshape(())
+    elif _is_torch(value, "Tensor"):
+        array = _from_torch(value)
+    elif hasattr(value, "mask") and np.ma.is_masked(value):
+        raise Error("invalid", f"{what}: some values are masked; fill or drop them")
+    else:
+        array = np.asarray(value)
+    if borrowable(array):
+        return array
+
+    if array.dtype.kind not in "biuf" and array.dtype.type is not ml_dtypes.bfloat16:
+        if isinstance(value, np.ndarray | np.generic) or array.ndim > 0:
+            raise _not_numbers(what, array)
+        raise wrong_type(what, "numbers", value)
+    copy = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    if not borrowable(copy):
+        raise _not_numbers(what, array)
+    return copy
+
+
+def _not_numbers(what: str, array: Array) -> Error:
+    expected = "bool, integers, float16, bfloat16, float32 or float64"
+    return Error("invalid", f"{what} must hold {expected}, not {array.dtype}")
+
+
+def _from_torch(tensor: Any) -> Array:
+    torch = sys.modules["torch"]
+    if tensor.dtype != torch.bfloat16:
+        return np.asarray(tensor.numpy(force=True))
+    bits = _from_torch(tensor.detach().resolve_neg().view(torch.int16))
+    return bits.view(np.dtype("bfloat16"))
+
+
+def _from_range(values: range, what: str) -> Array:
+    # `arange` works out its length in floating point.
+    if max(abs(values.start), abs(values.stop), abs(values.step)) < _EXACT_IN_FLOAT64 // 4:
+        return np.arange(values.start, values.stop, values.step)
+    return _from_items(list(values), what)
+
+
+def _from_items(items: Collection[Any], what: str) -> Array:
+    types = set(map(type, items))
+    if not types <= _PYTHON_NUMBERS and not all(issubclass(t, np.number) for t in types):
+        items = [
+            item if type(item) in _PYTHON_NUMBERS else _to_numbers(item, what) for item in items
+        ]
+        shapes = sorted({getattr(item, "shape", ()) for item in items})
+        if len(shapes) > 1:
+            raise Error("invalid", f"{what}: ragged items, of shapes {shapes[0]} and {shapes[-1]}")
+    array = np.array(items)
+    if array.dtype.kind in "biu" or types == {float} or array.size == 0:
+        return array
+    if array.dtype.kind == "O" or array.dtype == np.float64:
+        return _keep_integers(items, array, what)
+    return array
+
+
+def _keep_integers(items: Collection[Any], array: Array, what: str) -> Array:
+    """NumPy falls back on float64 or on objects for integers that share no type with the rest."""
+    parts = (np.asarray(item) for item in items)
+    integers = [part for part in parts if part.dtype.kind in "biuO"]
+    values = [value for part in integers for value in part.ravel().tolist()]
+    low, high = min(values, default=0), max(values, default=0)
+    if low < -(2**63) or high >= 2**64:
+        raise Error("invalid", f"{what}: an integer does not fit in 64 bits")
+    if len(integers) == len(items):
+        if low < 0 and high >= 2**63:
+            raise Error("invalid", f"{what}: no integer type holds both {low} and {high}")
+        return np.array(values, np.int64 if high < 2**63 else np.uint64).reshape(array.shape)
+    for value in values:
+        if float(value) != value:
+            raise Error("invalid", f"{what}: {value} is among floats, and no float holds it")
+    return array

@@ -1,0 +1,52 @@
+"""Independent float64 answers, and the checks that hold Roost's answers to them."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import roost
+
+METRICS = ["l2", "cosine", "dot"]
+
+
+@contextlib.contextmanager
+def fails(kind, match=None):
+    with pytest.raises(roost.Error, match=match) as caught:
+        yield
+    assert caught.value.kind == kind, caught.value
+
+
+def assert_same(actual, expected):
+    """The same type, shape and bits."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert actual.tobytes() == expected.tobytes()
+
+
+def distances(queries, rows, metric):
+    """The matrix of distances, and the error that is promised for each."""
+    queries, rows = np.asarray(queries, np.float64), np.asarray(rows, np.float64)
+    if metric == "l2":
+        exact = np.linalg.norm(queries[:, None] - rows, axis=2)
+        return exact, 1e-5 * exact
+    norms = np.outer(np.linalg.norm(queries, axis=1), np.linalg.norm(rows, axis=1))
+    if metric == "dot":
+        return queries @ rows.T, 1e-5 * norms
+    exact = 1 - queries @ rows.T / norms
+    return exact, 1e-5 * np.abs(exact) + 5e-7
+
+
+def assert_nearest(hits, queries, ids, rows, metric, k):
+    """`hits` are the `k` best of `rows`, in order, up to rounding."""
+    exact, error = distances(queries, rows, metric)
+    position = {row_id: i for i, row_id in enumerate(np.asarray(ids).tolist())}
+    sign = -1 if metric == "dot" else 1
+    assert len(hits) == len(queries)
+    for q, (found, values) in enumerate(zip(hits.ids, hits.distances, strict=True)):
+        chosen = [position[row_id] for row_id in found.tolist()]
+        assert len(set(chosen)) == len(chosen) == min(k, len(position))
+        assert np.all(np.abs(values - exact[q, chosen]) <= error[q, chosen])
+        ranked = list(zip((sign * values).tolist(), found.tolist(), strict=True))
+        assert ranked == sorted(ranked)
+        if ranked:
+            assert np.all(np.delete(sign * exact[q] + error[q], chosen) >= ranked[-1][0])
