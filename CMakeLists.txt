@@ -50,6 +50,8 @@ target_include_directories(roost_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(roost_internal INTERFACE roost fmt::fmt Threads::Threads)
 
 add_subdirectory(core)
+add_subdirectory(protocol)
+add_subdirectory(node)
 
 if(ROOST_PYTHON)
   add_subdirectory(python)

@@ -8,3 +8,4 @@ target_compile_options(roost_tests PRIVATE -O0)
 add_test(NAME roost_tests COMMAND roost_tests --report_level=short)
 
 add_subdirectory(core)
+add_subdirectory(protocol)

@@ -1,0 +1,1 @@
+target_sources(roost PRIVATE connect.cpp)

@@ -1,0 +1,296 @@
+// One encoder and one decoder for every request and reply, over Cap'n Proto's dynamic interface.
+#include "protocol/codec.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <type_traits>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "protocol/fields.hpp"
+#include "protocol/limits.hpp"
+#include "protocol/packed_strings.hpp"
+
+namespace roost::protocol {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors travel as they lie in memory");
+
+using capnp::DynamicList;
+using capnp::DynamicStruct;
+using capnp::DynamicValue;
+using Field = capnp::StructSchema::Field;
+
+template <class T, template <class...> class Template>
+constexpr bool is_a = false;
+template <template <class...> class Template, class... Args>
+constexpr bool is_a<Template<Args...>, Template> = true;
+
+// Positions in the wire's `Tensor` and `Strings`.
+enum : unsigned { tensor_dtype = 0, tensor_shape = 1, tensor_data = 2, strings_values = 0 };
+
+capnp::StructSchema::FieldList fields_of(capnp::StructSchema schema, std::size_t expected) {
+  auto fields = schema.getFields();
+  if (fields.size() != expected) {
+    fail(ErrorKind::internal, "the schema's {} has {} fields, and its C++ twin {}",
+         schema.getShortDisplayName().cStr(), fields.size(), expected);
+  }
+  return fields;
+}
+
+// Calls `visit` with the type at `index` in a variant.
+template <class Variant, std::size_t first = 0, class Visitor>
+void with_alternative(std::size_t index, Visitor visit) {
+  if constexpr (first == std::variant_size_v<Variant>) {
+    fail(ErrorKind::internal, "the schema has an alternative {} that C++ lacks", index);
+  } else if (index == first) {
+    visit(std::type_identity<std::variant_alternative_t<first, Variant>>());
+  } else {
+    with_alternative<Variant, first + 1>(index, visit);
+  }
+}
+
+capnp::Data::Reader data_of(const std::byte* data, std::size_t size) {
+  return {reinterpret_cast<const kj::byte*>(data), size};
+}
+
+class Encoder {
+ public:
+  explicit Encoder(const SendApart& apart) : apart_(apart) {}
+
+  template <class T>
+  void fill(DynamicStruct::Builder to, const T& value) {
+    with_fields(value, [&](const auto&... members) {
+      [[maybe_unused]] const auto fields = fields_of(to.getSchema(), sizeof...(members));
+      [[maybe_unused]] unsigned index = 0;
+      (set(to, fields[index++], members), ...);
+    });
+  }
+
+  void fill(DynamicStruct::Builder to, const Tensor& tensor) {
+    const auto fields = to.getSchema().getFields();
+    set(to, fields[tensor_dtype], tensor.dtype());
+    set(to, fields[tensor_shape], tensor.shape());
+    if (!take_room(tensor.bytes())) return apart_(to, tensor);
+    to.set(fields[tensor_data], data_of(tensor.data(), tensor.bytes()));
+  }
+
+  void fill(DynamicStruct::Builder to, const Strings& strings) {
+    // A pointer, a terminator and padding come with each.
+    std::size_t bytes = strings.size() * 2 * sizeof(capnp::word);
+    for (const std::string& text : strings) bytes += text.size();
+    if (!take_room(bytes)) return apart_(to, pack_strings(strings));
+    set(to, to.getSchema().getFields()[strings_values], strings);
+  }
+
+  template <class... Types>
+  void fill(DynamicStruct::Builder to, const std::variant<Types...>& value) {
+    const Field field = fields_of(to.getSchema(), sizeof...(Types))[value.index()];
+    std::visit([&](const auto& chosen) { set(to, field, chosen); }, value);
+  }
+
+  static void fill(DynamicStruct::Builder /*to*/, const Error& error) { throw error; }
+
+ private:
+  template <class T>
+  void set(DynamicStruct::Builder to, Field field, const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      to.set(field, capnp::DynamicEnum(field.getType().asEnum(), static_cast<uint16_t>(value)));
+    } else if constexpr (is_plain<T>) {
+      to.set(field, plain(value));
+    } else if constexpr (is_a<T, std::optional>) {
+      if (!value) return;
+      if constexpr (std::is_scalar_v<typename T::value_type>) {
+        auto choice = to.init(field).as<DynamicStruct>();
+        set(choice, fields_of(choice.getSchema(), 2)[1], *value);
+      } else {
+        set(to, field, *value);
+      }
+    } else if constexpr (is_a<T, std::vector>) {
+      if constexpr (std::is_same_v<T, Strings>) {
+        if (field.getType().isStruct()) return fill(to.init(field).as<DynamicStruct>(), value);
+      }
+      auto list = to.init(field, value.size()).template as<DynamicList>();
+      for (unsigned i = 0; i < list.size(); ++i) {
+        if constexpr (is_plain<typename T::value_type>) {
+          list.set(i, plain(value[i]));
+        } else {
+          fill(list[i].template as<DynamicStruct>(), value[i]);
+        }
+      }
+    } else {
+      fill(to.init(field).as<DynamicStruct>(), value);
+    }
+  }
+
+  template <class T>
+  static constexpr bool is_plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
+
+  static DynamicValue::Reader plain(const DynamicValue::Reader& number) { return number; }
+  static DynamicValue::Reader plain(const std::string& text) {
+    return capnp::Text::Reader(text.c_str(), text.size());
+  }
+
+  bool take_room(std::size_t bytes) {
+    if (bytes > room_bytes_) return false;
+    room_bytes_ -= bytes;
+    return true;
+  }
+
+  const SendApart& apart_;
+  std::size_t room_bytes_ = WireLimits::inline_bytes;
+};
+
+// Each function is given the name of the field that it reads, for its errors.
+class Decoder {
+ public:
+  explicit Decoder(const ReceiveApart& apart) : apart_(apart) {}
+
+  template <class T>
+  void fill(DynamicStruct::Reader from, const char* /*name*/, T& value) {
+    with_fields(value, [&](auto&... members) {
+      [[maybe_unused]] const auto fields = fields_of(from.getSchema(), sizeof...(members));
+      [[maybe_unused]] unsigned index = 0;
+      (get(from, fields[index++], members), ...);
+    });
+  }
+
+  void fill(DynamicStruct::Reader from, const char* name, Tensor& tensor) {
+    const auto fields = from.getSchema().getFields();
+    DType dtype{};
+    Shape shape;
+    get(from, fields[tensor_dtype], dtype);
+    get(from, fields[tensor_shape], shape);
+    const auto expect = [&, needed = byte_size(dtype, shape)](std::size_t bytes) {
+      if (bytes == needed) return;
+      invalid("`{}` has {} bytes of data, but {} of shape {} takes {}", name, bytes,
+              to_string(dtype), to_string(shape), needed);
+    };
+    if (chosen(from, name).getIndex() == tensor_data) {
+      const auto data = from.get(fields[tensor_data]).as<capnp::Data>();
+      expect(data.size());
+      tensor = Tensor(dtype, std::move(shape));
+      std::copy_n(reinterpret_cast<const std::byte*>(data.begin()), data.size(), tensor.data());
+    } else {
+      const auto bytes = std::make_shared<Tensor>(apart_(from));
+      expect(bytes->bytes());
+      tensor = Tensor(dtype, std::move(shape), {bytes, bytes->data()});
+    }
+  }
+
+  void fill(DynamicStruct::Reader from, const char* name, Strings& strings) {
+    const Field field = chosen(from, name);
+    if (field.getIndex() == strings_values) return get(from, field, strings);
+    packed_.emplace_back(apart_(from), &strings);
+  }
+
+  template <class... Types>
+  void fill(DynamicStruct::Reader from, const char* name, std::variant<Types...>& value) {
+    const Field field = chosen(from, name);
+    with_alternative<std::variant<Types...>>(field.getIndex(), [&]<class T>(std::type_identity<T>) {
+      get(from, field, value.template emplace<T>());
+    });
+  }
+
+  /// What is left to do once the bytes that travel apart have arrived.
+  std::function<void()> rest() {
+    return [packed = std::move(packed_)] {
+      for (const auto& [bytes, strings] : packed) *strings = unpack_strings(bytes);
+    };
+  }
+
+ private:
+  template <class T>
+  void get(DynamicStruct::Reader from, Field field, T& value) {
+    read(from.get(field), field.getProto().getName().cStr(), value);
+  }
+
+  template <class T>
+  void get(DynamicStruct::Reader from, Field field, std::optional<T>& value) {
+    if constexpr (std::is_scalar_v<T>) {
+      const auto choice = from.get(field).as<DynamicStruct>();
+      const Field which = chosen(choice, field.getProto().getName().cStr());
+      if (which.getIndex() == 1) get(choice, which, value.emplace());
+    } else if (from.has(field)) {
+      get(from, field, value.emplace());
+    }
+  }
+
+  template <class T>
+  void read(const DynamicValue::Reader& from, const char* name, T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      const auto number = from.as<capnp::DynamicEnum>();
+      if (number.getEnumerant() == nullptr) invalid("unknown {} number {}", name, number.getRaw());
+      value = static_cast<T>(number.getRaw());
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      value = from.as<T>();
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      const auto text = from.as<capnp::Text>();
+      value.assign(text.begin(), text.size());
+    } else if constexpr (is_a<T, std::vector>) {
+      if constexpr (std::is_same_v<T, Strings>) {
+        if (from.getType() == DynamicValue::STRUCT) {
+          return fill(from.as<DynamicStruct>(), name, value);
+        }
+      }
+      const auto list = from.as<DynamicList>();
+      if (std::is_aggregate_v<typename T::value_type> && list.size() > WireLimits::struct_list) {
+        invalid("`{}` has {} elements; the limit is {}", name, list.size(),
+                WireLimits::struct_list);
+      }
+      value.resize(list.size());
+      for (unsigned i = 0; i < list.size(); ++i) read(list[i], name, value[i]);
+    } else {
+      fill(from.as<DynamicStruct>(), name, value);
+    }
+  }
+
+  static Field chosen(DynamicStruct::Reader from, const char* name) {
+    KJ_IF_MAYBE (field, from.which()) return *field;
+    invalid("`{}` holds an unknown member of its union", name);
+  }
+
+  const ReceiveApart& apart_;
+  std::vector<std::pair<Tensor, Strings*>> packed_;
+};
+
+}  // namespace
+
+void encode(const Request& request, DynamicStruct::Builder params, const SendApart& apart) {
+  std::visit([&](const auto& value) { Encoder(apart).fill(params, value); }, request);
+}
+
+void encode(const Reply& reply, DynamicStruct::Builder results, const SendApart& apart) {
+  std::visit([&](const auto& value) { Encoder(apart).fill(results, value); }, reply);
+}
+
+Request decode_request(std::size_t method, DynamicStruct::Reader params,
+                       const ReceiveApart& apart) {
+  Request request;
+  Decoder decoder(apart);
+  with_alternative<Request>(method, [&]<class R>(std::type_identity<R>) {
+    decoder.fill(params, "request", request.emplace<R>());
+  });
+  decoder.rest()();
+  return request;
+}
+
+std::function<void()> decode_reply(std::size_t method, DynamicStruct::Reader results,
+                                   const ReceiveApart& apart, Reply& reply) {
+  Decoder decoder(apart);
+  with_alternative<Request>(method, [&]<class R>(std::type_identity<R>) {
+    decoder.fill(results, "reply", reply.emplace<typename R::Result>());
+  });
+  return decoder.rest();
+}
+
+capnp::Orphan<capnp::Data> lend_chunk(capnp::Orphanage message, const Tensor& bytes,
+                                      std::size_t offset, std::size_t size) {
+  const auto chunk = data_of(bytes.data() + offset, size);
+  // A message is made of whole, aligned words.
+  const bool whole =
+      (reinterpret_cast<std::uintptr_t>(chunk.begin()) | size) % sizeof(capnp::word) == 0;
+  return whole ? message.referenceExternalData(chunk) : message.newOrphanCopy(chunk);
+}
+
+}  // namespace roost::protocol

@@ -1,0 +1,123 @@
+// Cuts a byte stream into Cap'n Proto messages, checking each header before the library sees it.
+#include "protocol/frames.hpp"
+
+#include <capnp/serialize.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include "core/fail.hpp"
+#include "protocol/errors.hpp"
+#include "protocol/limits.hpp"
+
+namespace roost::protocol {
+namespace {
+
+constexpr std::size_t word_bytes = sizeof(capnp::word);
+
+kj::Exception too_large(std::size_t amount, const char* unit, std::size_t limit) {
+  return to_exception({ErrorKind::invalid,
+                       fmt::format("a message has {} {}; the limit is {}", amount, unit, limit)});
+}
+
+Frames::Incoming parse(kj::Array<capnp::word> words) {
+  auto reader = kj::heap<capnp::FlatArrayMessageReader>(words, Frames::reader_options());
+  return capnp::MessageReaderAndFds{reader.attach(kj::mv(words)), nullptr};
+}
+
+}  // namespace
+
+capnp::ReaderOptions Frames::reader_options() {
+  return {.traversalLimitInWords = 2 * WireLimits::message_bytes / word_bytes};
+}
+
+kj::Promise<Frames::Incoming> Frames::tryReadMessage(kj::ArrayPtr<kj::AutoCloseFd> /*fds*/,
+                                                     capnp::ReaderOptions /*options*/,
+                                                     kj::ArrayPtr<capnp::word> /*scratch*/) {
+  if (side_ == Side::SERVER && writing_) return written().then([this] { return read(); });
+  return read();
+}
+
+// A header is the number of segments less one, then the words in each, padded to a whole word.
+kj::Promise<Frames::Incoming> Frames::read() {
+  const std::size_t have = end_ - begin_;
+  const auto entry = [this](std::size_t index) -> std::size_t {
+    std::uint32_t value = 0;
+    std::memcpy(&value, &buffer_[begin_ + index * sizeof value], sizeof value);
+    return value;
+  };
+  const std::size_t segments = have >= word_bytes ? entry(0) + 1 : 1;
+  if (segments > WireLimits::message_segments) {
+    return too_large(segments, "segments", WireLimits::message_segments);
+  }
+  const std::size_t header_bytes = (segments / 2 + 1) * word_bytes;
+  if (have >= header_bytes) {
+    std::size_t bytes = header_bytes;
+    for (std::size_t i = 1; i <= segments; ++i) bytes += entry(i) * word_bytes;
+    if (bytes > WireLimits::message_bytes) {
+      return too_large(bytes, "bytes", WireLimits::message_bytes);
+    }
+    return read_body(bytes);
+  }
+  std::memmove(buffer_.data(), buffer_.data() + begin_, have);
+  begin_ = 0;
+  end_ = have;
+  const std::size_t missing = header_bytes - have;
+  return stream_->tryRead(&buffer_[have], missing, buffer_.size() - have)
+      .then([this, missing](std::size_t count) -> kj::Promise<Incoming> {
+        if (count < missing) return Incoming(nullptr);
+        end_ += count;
+        return read();
+      });
+}
+
+kj::Promise<Frames::Incoming> Frames::read_body(std::size_t bytes) {
+  auto words = kj::heapArray<capnp::word>(bytes / word_bytes);
+  const std::size_t buffered = std::min(bytes, end_ - begin_);
+  kj::byte* const data = words.asBytes().begin();
+  std::memcpy(data, &buffer_[begin_], buffered);
+  begin_ += buffered;
+  if (buffered == bytes) return parse(kj::mv(words));
+  return stream_->read(data + buffered, bytes - buffered).then([words = kj::mv(words)]() mutable {
+    return parse(kj::mv(words));
+  });
+}
+
+kj::Promise<void> Frames::writeMessage(kj::ArrayPtr<const int> /*fds*/, Segments segments) {
+  return track(capnp::writeMessage(*stream_, segments));
+}
+
+kj::Promise<void> Frames::writeMessages(kj::ArrayPtr<Segments> messages) {
+  return track(capnp::writeMessages(*stream_, messages));
+}
+
+kj::Promise<void> Frames::end() {
+  stream_->shutdownWrite();
+  return kj::READY_NOW;
+}
+
+kj::Promise<void> Frames::track(kj::Promise<void> write) {
+  writing_ = true;
+  return write.attach(kj::defer([this] {
+    writing_ = false;
+    for (auto& waiter : waiting_for_write_) waiter->fulfill();
+    waiting_for_write_.clear();
+  }));
+}
+
+kj::Promise<void> Frames::written() {
+  auto pair = kj::newPromiseAndFulfiller<void>();
+  waiting_for_write_.push_back(kj::mv(pair.fulfiller));
+  return kj::mv(pair.promise);
+}
+
+kj::Promise<void> Frames::flushed() {
+  // Once the loop has nothing else to run, a message can only be waiting behind a blocked write.
+  return kj::evalLast([this]() -> kj::Promise<void> {
+    if (!writing_) return kj::READY_NOW;
+    return written().then([this] { return flushed(); });
+  });
+}
+
+}  // namespace roost::protocol

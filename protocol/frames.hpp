@@ -1,0 +1,54 @@
+// Cuts a byte stream into Cap'n Proto messages, checking each header before the library sees it.
+#pragma once
+
+#include <capnp/rpc-twoparty.h>
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+namespace roost::protocol {
+
+class Frames final : public capnp::MessageStream {
+ public:
+  using Side = capnp::rpc::twoparty::Side;
+
+  /// A server reads nothing while its peer leaves an answer unread, which bounds what it queues.
+  Frames(kj::Own<kj::AsyncIoStream> stream, Side side) : stream_(kj::mv(stream)), side_(side) {}
+
+  /// For the network on top. Repeated reads count, so it allows more than one message's size.
+  static capnp::ReaderOptions reader_options();
+
+  /// Resolves when all that the loop can send without further input has been written, or has
+  /// failed.
+  kj::Promise<void> flushed();
+
+  using Segments = kj::ArrayPtr<const kj::ArrayPtr<const capnp::word>>;
+  using Incoming = kj::Maybe<capnp::MessageReaderAndFds>;
+
+  kj::Promise<Incoming> tryReadMessage(kj::ArrayPtr<kj::AutoCloseFd> fds,
+                                       capnp::ReaderOptions options,
+                                       kj::ArrayPtr<capnp::word> scratch) override;
+  kj::Promise<void> writeMessage(kj::ArrayPtr<const int> fds, Segments segments) override;
+  kj::Promise<void> writeMessages(kj::ArrayPtr<Segments> messages) override;
+  kj::Maybe<int> getSendBufferSize() override { return nullptr; }
+  kj::Promise<void> end() override;
+
+ private:
+  kj::Promise<Incoming> read();
+  kj::Promise<Incoming> read_body(std::size_t bytes);
+  kj::Promise<void> track(kj::Promise<void> write);
+  kj::Promise<void> written();
+
+  kj::Own<kj::AsyncIoStream> stream_;
+  Side side_;
+  bool writing_ = false;
+  std::vector<kj::Own<kj::PromiseFulfiller<void>>> waiting_for_write_;
+
+  // One system call brings in a whole small message, or many.
+  std::array<char, std::size_t{32} << 10> buffer_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+};
+
+}  // namespace roost::protocol

@@ -1,0 +1,121 @@
+// Drives KJ's promises from epoll.
+#include "protocol/loop.hpp"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <system_error>
+
+#include "core/fail.hpp"
+#include "protocol/unix_socket.hpp"
+
+namespace roost::protocol {
+namespace {
+
+// Waking a thread takes longer than answering a small request.
+constexpr std::chrono::microseconds spin_time(50);
+
+// Writability is watched only while a write waits: otherwise each read by the peer would wake us.
+constexpr std::uint32_t input = EPOLLIN | EPOLLET;
+
+void control(int epoll, int operation, int fd, std::uint32_t events, Watch* watch) {
+  epoll_event event{.events = events, .data = {.ptr = watch}};
+  if (epoll_ctl(epoll, operation, fd, &event) != 0) {
+    fail(ErrorKind::exhausted, "cannot watch a socket: {}", std::system_category().message(errno));
+  }
+}
+
+kj::Promise<void> promise_for(kj::Own<kj::PromiseFulfiller<void>>& fulfiller) {
+  auto pair = kj::newPromiseAndFulfiller<void>();
+  fulfiller = kj::mv(pair.fulfiller);
+  return kj::mv(pair.promise);
+}
+
+}  // namespace
+
+Doorbell::Doorbell() : fd_(own_descriptor(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "an eventfd")) {}
+
+// Each write is a new edge, so the counter is never read.
+void Doorbell::ring() const {
+  eventfd_write(fd_.get(), 1);
+}
+
+Loop::Loop() : epoll_(own_descriptor(epoll_create1(EPOLL_CLOEXEC), "an epoll instance")) {
+  control(epoll_.get(), EPOLL_CTL_ADD, doorbell_->fd_.get(), input, nullptr);
+}
+
+kj::Promise<void> Loop::next_round() {
+  return promise_for(next_round_.emplace_back());
+}
+
+bool Loop::wait(int timeout_ms) {
+  if (poll(0)) return true;
+  const auto until = std::chrono::steady_clock::now() + spin_time;
+  do {
+    std::this_thread::yield();  // The peer may need this very core.
+    if (poll(0)) return true;
+  } while (std::chrono::steady_clock::now() < until);
+  return poll(timeout_ms);
+}
+
+bool Loop::poll(int timeout_ms) {
+  const bool due = !next_round_.empty() || events_.isRunnable();
+  for (auto& waiter : next_round_) waiter->fulfill();
+  next_round_.clear();
+  std::array<epoll_event, 64> ready;
+  const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), due ? 0 : timeout_ms);
+  for (int i = 0; i < count; ++i) {
+    if (auto* watch = static_cast<Watch*>(ready[i].data.ptr)) watch->fire(ready[i].events);
+  }
+  return due || count != 0;
+}
+
+Watch::Watch(Loop& loop, int fd) : epoll_(loop.epoll_.get()), fd_(fd) {
+  control(epoll_, EPOLL_CTL_ADD, fd_, input, this);
+}
+
+Watch::~Watch() {
+  epoll_ctl(epoll_, EPOLL_CTL_DEL, fd_, nullptr);
+}
+
+kj::Promise<void> Watch::readable() {
+  return promise_for(reader_);
+}
+
+kj::Promise<void> Watch::writable() {
+  control(epoll_, EPOLL_CTL_MOD, fd_, input | EPOLLOUT, this);
+  return promise_for(writer_);
+}
+
+void Watch::fire(std::uint32_t events) {
+  constexpr std::uint32_t ended = EPOLLHUP | EPOLLERR;
+  if ((events & (EPOLLIN | ended)) != 0 && reader_.get() != nullptr) {
+    reader_->fulfill();
+    reader_ = nullptr;
+  }
+  if ((events & (EPOLLOUT | ended)) != 0 && writer_.get() != nullptr) {
+    writer_->fulfill();
+    writer_ = nullptr;
+    control(epoll_, EPOLL_CTL_MOD, fd_, input, this);
+  }
+}
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  // A thread inherits its mask, so it is never without one. Faults must still reach their handlers.
+  sigset_t blocked;
+  sigset_t before;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  KJ_DEFER(pthread_sigmask(SIG_SETMASK, &before, nullptr));
+  std::thread thread(std::move(body));
+  pthread_setname_np(thread.native_handle(), name);
+  return thread;
+}
+
+}  // namespace roost::protocol

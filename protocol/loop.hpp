@@ -1,0 +1,83 @@
+// Drives KJ's promises from epoll.
+//
+// KJ's own event port makes the whole process ignore SIGPIPE, which a library must not do, and can
+// neither spin nor pass from one thread to another.
+#pragma once
+
+#include <kj/async.h>
+#include <kj/io.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <thread>
+#include <vector>
+
+namespace roost::protocol {
+
+/// Ends a `Loop::wait` from any thread. It may outlive its loop.
+class Doorbell {
+ public:
+  Doorbell();
+  void ring() const;
+
+ private:
+  friend class Loop;
+  kj::AutoCloseFd fd_;
+};
+
+/// One thread at a time may use a loop and its promises, while it holds a `kj::WaitScope` on
+/// `events()`.
+class Loop {
+ public:
+  Loop();
+
+  [[nodiscard]] kj::EventLoop& events() { return events_; }
+  [[nodiscard]] const std::shared_ptr<Doorbell>& doorbell() const { return doorbell_; }
+
+  /// Runs until every promise waits for a `poll`.
+  void run() { events_.run(); }
+
+  /// Resolves at the next `poll`. Reads wait for it, so that one busy socket cannot starve others.
+  kj::Promise<void> next_round();
+
+  /// Returns when a promise can go on or the doorbell has rung; false if `timeout_ms` passed first.
+  bool wait(int timeout_ms = -1);
+
+  /// As `wait`, without spinning first.
+  bool poll(int timeout_ms);
+
+ private:
+  friend class Watch;
+
+  kj::EventLoop events_;
+  kj::AutoCloseFd epoll_;
+  std::vector<kj::Own<kj::PromiseFulfiller<void>>> next_round_;
+  std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
+};
+
+/// Tells when to retry a call on a non-blocking descriptor that failed with EAGAIN.
+class Watch {
+ public:
+  Watch(Loop& loop, int fd);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  kj::Promise<void> readable();
+  kj::Promise<void> writable();
+
+ private:
+  friend class Loop;
+  void fire(std::uint32_t events);
+
+  int epoll_;
+  int fd_;
+  kj::Own<kj::PromiseFulfiller<void>> reader_;
+  kj::Own<kj::PromiseFulfiller<void>> writer_;
+};
+
+/// Starts a thread that takes none of the signals meant for its host.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+}  // namespace roost::protocol

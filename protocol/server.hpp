@@ -1,0 +1,43 @@
+// Serves any `Client` to other processes, by the protocol in roost.capnp.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "roost/client.hpp"
+
+namespace roost {
+
+struct ServerOptions {
+  /// The path of the Unix socket; if empty, `default_socket_path()`.
+  std::string socket;
+  /// Host memory for all uploads and downloads in progress. By default half of the host's.
+  std::optional<std::uint64_t> transfer_bytes;
+};
+
+/// $XDG_RUNTIME_DIR/roost/roost.sock, or else roost-UID/roost.sock under $TMPDIR or /tmp.
+std::string default_socket_path();
+
+/// Serves on a thread of its own. It leaves the process's signals and umask as they are.
+class RpcServer {
+ public:
+  /// Listens on a socket of mode 0600 by the time that it returns, replacing one that a dead server
+  /// left. Throws `conflict` if the path holds a live socket or any other file.
+  explicit RpcServer(Client client, const ServerOptions& options = {});
+  RpcServer(const RpcServer&) = delete;
+  RpcServer& operator=(const RpcServer&) = delete;
+
+  /// Drops every connection and removes the socket.
+  ~RpcServer();
+
+  /// "unix:PATH", as `connect` takes it.
+  [[nodiscard]] std::string address() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace roost

@@ -1,0 +1,49 @@
+// Bounds the host memory that all of a server's uploads and downloads hold.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "roost/tensor.hpp"
+
+namespace roost::protocol {
+
+class TransferBudget {
+ public:
+  explicit TransferBudget(std::uint64_t limit_bytes) : limit_bytes_(limit_bytes) {}
+
+  /// Room for an upload. Its pages are untouched, so they take memory only as chunks arrive.
+  Tensor allocate(std::uint64_t bytes) {
+    check(bytes);
+    return hold(Tensor(DType::uint8, {static_cast<std::int64_t>(bytes)}));
+  }
+
+  /// The same elements, charged until the last copy of the result has gone, on whichever thread.
+  Tensor hold(Tensor tensor) {
+    check(tensor.bytes());
+    *used_bytes_ += tensor.bytes();
+    auto release = [used = used_bytes_, tensor](void*) { *used -= tensor.bytes(); };
+    return {tensor.dtype(), tensor.shape(), {tensor.data(), std::move(release)}};
+  }
+
+ private:
+  void check(std::uint64_t bytes) const {
+    if (bytes > limit_bytes_) {
+      fail(ErrorKind::exhausted, "a transfer of {} bytes is more than the server's limit of {}",
+           bytes, limit_bytes_);
+    }
+    if (const std::uint64_t used = *used_bytes_; bytes > limit_bytes_ - used) {
+      fail(ErrorKind::overloaded, "a transfer needs {} bytes, and others hold {} of {}", bytes,
+           used, limit_bytes_);
+    }
+  }
+
+  std::uint64_t limit_bytes_;
+  std::shared_ptr<std::atomic<std::uint64_t>> used_bytes_ =
+      std::make_shared<std::atomic<std::uint64_t>>(0);
+};
+
+}  // namespace roost::protocol

@@ -1,0 +1,99 @@
+// A private folder for sockets, and a node whose replies a test writes itself.
+#pragma once
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdlib>
+#include <deque>
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <random>
+#include <string>
+
+#include "protocol/server.hpp"
+#include "roost/roost.hpp"
+#include "tests/support/errors.hpp"
+
+namespace roost::test {
+
+class SocketFolder {
+ public:
+  SocketFolder() { BOOST_REQUIRE(mkdtemp(folder_.data()) != nullptr); }
+  SocketFolder(const SocketFolder&) = delete;
+  SocketFolder& operator=(const SocketFolder&) = delete;
+  ~SocketFolder() { std::filesystem::remove_all(folder_); }
+
+  [[nodiscard]] std::string path(const std::string& name = "s") const {
+    return folder_ + "/" + name;
+  }
+
+ private:
+  std::string folder_ = std::filesystem::temp_directory_path() / "roost-XXXXXX";
+};
+
+/// Answers `Delete` at once, as a sign of life, and keeps every other request for `next`.
+class ScriptedNode final : public Endpoint {
+ public:
+  struct Asked {
+    Request request;
+    Callback done;
+  };
+
+  void submit(Request request, Callback done) override {
+    if (std::holds_alternative<Delete>(request)) return done(Done{});
+    const std::lock_guard lock(mutex_);
+    asked_.push_back({std::move(request), std::move(done)});
+    arrived_.notify_one();
+  }
+
+  void close() override {}
+
+  Asked next() {
+    std::unique_lock lock(mutex_);
+    BOOST_REQUIRE(
+        arrived_.wait_for(lock, std::chrono::seconds(30), [this] { return !asked_.empty(); }));
+    Asked asked = std::move(asked_.front());
+    asked_.pop_front();
+    return asked;
+  }
+
+  bool idle() {
+    const std::lock_guard lock(mutex_);
+    return asked_.empty();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::deque<Asked> asked_;
+};
+
+/// A client of a served `ScriptedNode`.
+struct Scripted : SocketFolder {
+  void serve(std::optional<std::uint64_t> transfer_bytes = {}) {
+    server.reset();
+    server.emplace(Client(node), ServerOptions{path(), transfer_bytes});
+  }
+
+  std::shared_ptr<ScriptedNode> node = std::make_shared<ScriptedNode>();
+  std::optional<RpcServer> server{std::in_place, Client(node), ServerOptions{path()}};
+  Client client = connect(server->address());
+};
+
+/// Bytes in which a misplaced chunk shows.
+inline Tensor noise(std::int64_t bytes, unsigned seed = 1) {
+  std::mt19937_64 random(seed);
+  auto words = std::make_shared<std::vector<std::uint64_t>>(bytes / 8 + 1);
+  std::ranges::generate(*words, std::ref(random));
+  return {DType::uint8, {bytes}, {words, words->data()}};
+}
+
+inline bool same(const Tensor& a, const Tensor& b) {
+  const auto bytes = [](const Tensor& tensor) {
+    return std::string_view(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
+  };
+  return a.dtype() == b.dtype() && a.shape() == b.shape() && bytes(a) == bytes(b);
+}
+
+}  // namespace roost::test
