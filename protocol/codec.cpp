@@ -58,6 +58,8 @@ class Encoder {
  public:
   explicit Encoder(const SendApart& apart) : apart_(apart) {}
 
+  [[nodiscard]] std::size_t inline_bytes() const { return inline_bytes_; }
+
   template <class T>
   void fill(DynamicStruct::Builder to, const T& value) {
     with_fields(value, [&](const auto&... members) {
@@ -132,13 +134,13 @@ class Encoder {
   }
 
   bool take_room(std::size_t bytes) {
-    if (bytes > room_bytes_) return false;
-    room_bytes_ -= bytes;
+    if (bytes > WireLimits::inline_bytes - inline_bytes_) return false;
+    inline_bytes_ += bytes;
     return true;
   }
 
   const SendApart& apart_;
-  std::size_t room_bytes_ = WireLimits::inline_bytes;
+  std::size_t inline_bytes_ = 0;
 };
 
 // Each function is given the name of the field that it reads, for its errors.
@@ -260,8 +262,10 @@ void encode(const Request& request, DynamicStruct::Builder params, const SendApa
   std::visit([&](const auto& value) { Encoder(apart).fill(params, value); }, request);
 }
 
-void encode(const Reply& reply, DynamicStruct::Builder results, const SendApart& apart) {
-  std::visit([&](const auto& value) { Encoder(apart).fill(results, value); }, reply);
+std::size_t encode(const Reply& reply, DynamicStruct::Builder results, const SendApart& apart) {
+  Encoder encoder(apart);
+  std::visit([&](const auto& value) { encoder.fill(results, value); }, reply);
+  return encoder.inline_bytes();
 }
 
 Request decode_request(std::size_t method, DynamicStruct::Reader params,

@@ -121,7 +121,7 @@ class Channel {
         link_.reset();
       }
       run();
- lock.lock();
+      lock.lock();
     }
   }
 

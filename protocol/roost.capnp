@@ -28,7 +28,9 @@
 # ends the connection. Larger values travel in chunks: see `Uploads` and `Download`. A list of
 # structs has at most 65,536 elements. A name is 1 to 1,024 bytes of UTF-8 without control
 # characters. The limits on tensors, tables and searches are in roost/limits.hpp. The server stops
-# reading from a client that does not read its answers.
+# reading from a client that does not read its answers. Uploads, downloads and large unread answers
+# share one budget of the server's memory, by default half of its host's: a transfer larger than
+# that is exhausted, and one that others leave no room for is overloaded.
 
 @0xf3071dfc08a57f48;
 
@@ -42,8 +44,7 @@ interface Uploads {
   upload @0 (id :UInt64, size :UInt64, offset :UInt64, data :Data) -> ();
   # Sends the next chunk of `size` bytes in all. The client picks an `id` that it is not using.
   # Chunks come in order from offset 0; neither they nor the request need wait for earlier answers.
-  # A chunk that fails ends its upload. The first is exhausted if `size` is more than the server
-  # keeps for transfers, and overloaded if other transfers hold that memory.
+  # The first reserves `size` in the server's budget. A chunk that fails ends its upload.
 
   discard @1 (id :UInt64) -> ();
   # Ends an upload, if it exists. A request that succeeds has used up the uploads that it names;

@@ -13,7 +13,7 @@ namespace roost {
 struct ServerOptions {
   /// The path of the Unix socket; if empty, `default_socket_path()`.
   std::string socket;
-  /// Host memory for all uploads and downloads in progress. By default half of the host's.
+  /// Memory for all uploads, downloads and unread answers. By default half of the host's.
   std::optional<std::uint64_t> transfer_bytes;
 };
 

@@ -30,6 +30,10 @@ kj::Promise<void> guarded(Body body) {
   }
 }
 
+void keep_until_written(const std::shared_ptr<Frames>& frames, std::shared_ptr<void> owner) {
+  frames->flushed().attach(kj::cp(frames), std::move(owner)).detach([](kj::Exception&&) {});
+}
+
 class Chunks final : public wire::Chunks::Server {
  public:
   Chunks(std::shared_ptr<Frames> frames, Tensor bytes)
@@ -50,7 +54,7 @@ class Chunks final : public wire::Chunks::Server {
       auto results = context.getResults(capnp::MessageSize{8, 0});
       results.adoptData(lend_chunk(context.getResultsOrphanage(), bytes_, offset, size));
       // The client may release this object while the answer still waits to be written.
-      frames_->flushed().attach(Tensor(bytes_), std::shared_ptr(frames_)).detach([](auto&&) {});
+      keep_until_written(frames_, std::make_shared<Tensor>(bytes_));
       return kj::READY_NOW;
     });
   }
@@ -147,11 +151,16 @@ class Session final : public capnp::DynamicCapability::Server {
       if (const auto* error = std::get_if<Error>(&reply)) {
         return kj::Promise<void>(to_exception(*error));
       }
-      return guarded([&] {
-        encode(reply, context.getResults(), std::bind_front(&Session::offer, this));
-        return kj::READY_NOW;
-      });
+      return guarded([&] { return answer(reply, context.getResults()); });
     });
+  }
+
+  kj::Promise<void> answer(const Reply& reply, DynamicStruct::Builder results) {
+    const std::size_t bytes = encode(reply, results, std::bind_front(&Session::offer, this));
+    // Answers pile up for a client that reads slowly. Those to writes are small, and never refused.
+    constexpr std::size_t free_bytes = std::size_t{64} << 10;
+    if (bytes > free_bytes) keep_until_written(frames_, budget_.charge(bytes));
+    return kj::READY_NOW;
   }
 
   void offer(DynamicStruct::Builder holder, Tensor bytes) {

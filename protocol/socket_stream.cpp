@@ -27,7 +27,8 @@ class SocketStream final : public kj::AsyncIoStream {
   }
 
   kj::Promise<size_t> tryRead(void* buffer, size_t least, size_t most) override {
-    return loop_.next_round().then([=, this] { return receive(static_cast<char*>(buffer), least, most, 0); });
+    return loop_.next_round().then(
+        [=, this] { return receive(static_cast<char*>(buffer), least, most, 0); });
   }
 
   kj::Promise<void> write(const void* buffer, size_t size) override {

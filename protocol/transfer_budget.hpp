@@ -1,4 +1,4 @@
-// Bounds the host memory that all of a server's uploads and downloads hold.
+// Bounds the host memory that a server's uploads, downloads and unread answers hold.
 #pragma once
 
 #include <atomic>
@@ -21,12 +21,17 @@ class TransferBudget {
     return hold(Tensor(DType::uint8, {static_cast<std::int64_t>(bytes)}));
   }
 
-  /// The same elements, charged until the last copy of the result has gone, on whichever thread.
+  /// The same elements, charged for as long as a copy of the result lives.
   Tensor hold(Tensor tensor) {
-    check(tensor.bytes());
-    *used_bytes_ += tensor.bytes();
-    auto release = [used = used_bytes_, tensor](void*) { *used -= tensor.bytes(); };
-    return {tensor.dtype(), tensor.shape(), {tensor.data(), std::move(release)}};
+    auto keep = [tensor, lease = charge(tensor.bytes())](void*) {};
+    return {tensor.dtype(), tensor.shape(), {tensor.data(), std::move(keep)}};
+  }
+
+  /// Counts `bytes` as used until the result is dropped, on whichever thread.
+  std::shared_ptr<void> charge(std::uint64_t bytes) {
+    check(bytes);
+    *used_bytes_ += bytes;
+    return {nullptr, [used = used_bytes_, bytes](void*) { *used -= bytes; }};
   }
 
  private:

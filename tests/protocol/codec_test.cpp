@@ -1,0 +1,194 @@
+// The codec maps by position. These cases check, by name, that each position means the same in C++
+// as in the schema.
+#include "protocol/codec.hpp"
+
+#include <capnp/serialize-text.h>
+#include <roost.capnp.h>
+
+#include <boost/test/unit_test.hpp>
+#include <set>
+
+namespace roost::test {
+namespace {
+
+struct Case {
+  const char* method;
+  Request request;
+  const char* params;
+  Reply reply;
+  const char* results;
+};
+
+// A tensor that prints as (dtype = uint8, shape = [1], data = "LETTER").
+Tensor tensor(char letter) {
+  return std::vector<std::uint8_t>(1, letter);
+}
+
+// Each field has a value that its neighbours of the same type do not. `$x` is `tensor('x')`.
+std::vector<Case> cases() {
+  const TableSpec spec{3, Metric::dot, {{"c", DType::string}}, DType::float16, 2};
+  const std::vector<Column> columns{{"n", tensor('c')}, {"s", Strings{"x"}}};
+  const Condition where{{{Operator::less, "a", true},
+                         {Operator::less, "b", std::int64_t{-1}},
+                         {Operator::less, "c", std::uint64_t{2}},
+                         {Operator::less, "d", 0.5},
+                         {Operator::less, "e", "x"}}};
+#define SPEC                                                                                       \
+  "(dim = 3, metric = dot, columns = [(name = \"c\", dtype = string)], dtype = float16, shards = " \
+  "2)"
+#define COLUMNS                               \
+  "[(name = \"n\", values = (tensor = $c)), " \
+  "(name = \"s\", values = (strings = (values = [\"x\"])))]"
+  return {
+      {"put", Put{"w", tensor('a'), {Place::host, "cpu:1", 4}},
+       R"((name = "w", tensor = $a,
+           options = (place = host, device = "cpu:1", ifVersion = (equals = 4))))",
+       Version{5}, "(version = 5)"},
+      {"get", Get{"w"}, R"((name = "w"))", tensor('a'), "$a"},
+      {"info", Info{"t"}, R"((name = "t"))",
+       ObjectInfo{"t", DType::int8, {7, 3}, 8, Place::device, {"cpu:0"}, 9, spec},
+       R"((name = "t", dtype = int8, shape = [7, 3], bytes = 8, place = device,
+           devices = ["cpu:0"], version = 9, table = )" SPEC ")"},
+      {"list", List{"p"}, R"((prefix = "p"))", Names{{"a", "b"}},
+       R"((names = (values = ["a", "b"])))"},
+      {"delete", Delete{"w"}, R"((name = "w"))", Done{}, "()"},
+      {"stats", GetStats{}, "()", Stats{1, 2, {{"n", "d", 3, 4, 5, 6, 7, 8}}},
+       R"((requests = 1, batches = 2, devices = [(name = "n", description = "d", budgetBytes = 3,
+           usedBytes = 4, reservedBytes = 5, driverAllocations = 6, bytesIn = 7, bytesOut = 8)]))"},
+      {"createTable", CreateTable{"t", spec, true},
+       R"((name = "t", existOk = true, spec = )" SPEC ")", Done{}, "()"},
+      {"upsert", Upsert{"t", tensor('a'), tensor('b'), columns},
+       R"((name = "t", ids = $a, vectors = $b, columns = )" COLUMNS ")", Count{1}, "(count = 1)"},
+      {"update", Update{"t", tensor('a'), {}}, R"((name = "t", ids = $a, columns = []))", Count{1},
+       "(count = 1)"},
+      {"getRows", GetRows{"t", tensor('a')}, R"((name = "t", ids = $a))",
+       Rows{tensor('a'), tensor('b'), columns}, "(ids = $a, vectors = $b, columns = " COLUMNS ")"},
+      {"deleteRows", DeleteRows{"t", {.where = where}},
+       R"((name = "t", rows = (where = (terms = [
+           (op = less, column = "a", value = (bool = true)),
+           (op = less, column = "b", value = (int = -1)),
+           (op = less, column = "c", value = (uint = 2)),
+           (op = less, column = "d", value = (float = 0.5)),
+           (op = less, column = "e", value = (text = "x"))]))))",
+       Count{1}, "(count = 1)"},
+      {"search", Search{"t", tensor('q'), {3, tensor('i'), Condition{}, 0.25, {"c"}}},
+       R"((name = "t", queries = $q, options = (k = 3, ids = $i, where = (terms = []),
+           radius = (within = 0.25), columns = ["c"])))",
+       Hits{tensor('o'), tensor('i'), tensor('d'), {}},
+       "(offsets = $o, ids = $i, distances = $d, columns = [])"},
+      {"distances", Distances{"t", tensor('q'), {.ids = tensor('i')}},
+       R"((name = "t", queries = $q, rows = (ids = $i)))", DistanceMatrix{tensor('i'), tensor('m')},
+       "(ids = $i, matrix = $m)"},
+  };
+#undef SPEC
+#undef COLUMNS
+}
+
+std::string expand(std::string text) {
+  for (std::size_t at = 0; (at = text.find('$')) != std::string::npos;) {
+    text.replace(at, 2,
+                 R"((dtype = uint8, shape = [1], data = ")" + text.substr(at + 1, 1) + "\")");
+  }
+  return text;
+}
+
+// `value` encodes to `text`, and `text` decodes to a value that encodes to it again.
+template <class Value, class Decode>
+void check(const Value& value, capnp::StructSchema schema, const char* text, Decode decode) {
+  const capnp::TextCodec codec;
+  const auto print = [&](const Value& printed) -> std::string {
+    capnp::MallocMessageBuilder message;
+    auto root = message.initRoot<capnp::DynamicStruct>(schema);
+    protocol::encode(printed, root, {});
+    return codec.encode(root.asReader()).cStr();
+  };
+  capnp::MallocMessageBuilder message;
+  auto parsed = message.initRoot<capnp::DynamicStruct>(schema);
+  codec.decode(expand(text).c_str(), parsed);
+  const std::string expected = codec.encode(parsed.asReader()).cStr();
+  BOOST_TEST(print(value) == expected);
+  BOOST_TEST(print(decode(parsed.asReader())) == expected);
+}
+
+template <class Wire>
+void check_names(const std::vector<std::pair<std::string, int>>& expected) {
+  const auto schema = capnp::Schema::from<Wire>();
+  BOOST_TEST(schema.getEnumerants().size() == expected.size());
+  for (const auto& [name, number] : expected) {
+    BOOST_TEST(schema.getEnumerantByName(name.c_str()).getOrdinal() == number);
+  }
+}
+
+template <class Wire, class Enum>
+void check_names_up_to(Enum last) {
+  std::vector<std::pair<std::string, int>> names;
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
+    names.emplace_back(to_string(static_cast<Enum>(i)), i);
+  }
+  BOOST_CHECK_THROW(to_string(static_cast<Enum>(names.size())), Error);
+  check_names<Wire>(names);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(codec)
+
+BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
+  const auto schema = capnp::Schema::from<wire::Roost>();
+  std::set<std::size_t> covered;
+  for (const Case& each : cases()) {
+    BOOST_TEST_INFO_SCOPE(each.method);
+    const auto method = schema.getMethodByName(each.method);
+    const std::size_t index = each.request.index();
+    BOOST_TEST(method.getOrdinal() == index);
+    covered.insert(index);
+    check(each.request, method.getParamType(), each.params,
+          [&](auto params) { return protocol::decode_request(index, params, {}); });
+    check(each.reply, method.getResultType(), each.results, [&](auto results) {
+      Reply reply;
+      protocol::decode_reply(index, results, {}, reply)();
+      return reply;
+    });
+  }
+  BOOST_TEST(covered.size() == std::variant_size_v<Request>);
+  BOOST_TEST(covered.size() == schema.getMethods().size());
+}
+
+BOOST_AUTO_TEST_CASE(enumerations_agree_with_the_schema) {
+  check_names_up_to<wire::DType>(DType::string);
+  check_names_up_to<wire::Place>(Place::host);
+  check_names_up_to<wire::Metric>(Metric::dot);
+  const auto number = [](Operator op) { return static_cast<int>(op); };
+  check_names<wire::Operator>({{"less", number(Operator::less)},
+                               {"lessEqual", number(Operator::less_equal)},
+                               {"greater", number(Operator::greater)},
+                               {"greaterEqual", number(Operator::greater_equal)},
+                               {"equal", number(Operator::equal)},
+                               {"notEqual", number(Operator::not_equal)},
+                               {"both", number(Operator::both)},
+                               {"either", number(Operator::either)},
+                               {"negate", number(Operator::negate)}});
+}
+
+BOOST_AUTO_TEST_CASE(fields_that_a_client_leaves_out_take_the_defaults_of_cpp) {
+  capnp::MallocMessageBuilder message;
+  auto params = message.initRoot<wire::Roost::SearchParams>();
+  params.initQueries().initShape(1);
+  const auto options =
+      std::get<Search>(protocol::decode_request(Request(Search{}).index(), params.asReader(), {}))
+          .options;
+  BOOST_TEST(options.k == SearchOptions{}.k);
+  BOOST_TEST((!options.ids && !options.where && !options.radius && options.columns.empty()));
+
+  const auto spec =
+      std::get<CreateTable>(protocol::decode_request(Request(CreateTable{}).index(),
+                                                     wire::Roost::CreateTableParams::Reader(), {}))
+          .spec;
+  const TableSpec usual;
+  BOOST_TEST((spec.metric == usual.metric && spec.dtype == usual.dtype));
+  BOOST_TEST(spec.shards == usual.shards);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace roost::test

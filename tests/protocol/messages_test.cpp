@@ -1,0 +1,259 @@
+// Bytes and calls that Roost's own client never sends, written straight to the server's socket.
+#include <capnp/rpc.capnp.h>
+#include <capnp/serialize.h>
+#include <fcntl.h>
+#include <roost.capnp.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "protocol/codec.hpp"
+#include "protocol/unix_socket.hpp"
+#include "tests/protocol/support.hpp"
+
+namespace roost::test {
+namespace {
+
+using wire::Roost;
+using Upload = wire::Uploads::UploadParams;
+
+constexpr std::uint64_t mib = 1 << 20;
+
+std::string bytes_of(capnp::MessageBuilder& message) {
+  const auto words = capnp::messageToFlatArray(message);
+  return {words.asChars().begin(), words.asChars().end()};
+}
+
+// A blocking connection that has asked for the bootstrap capability, as question 0.
+class Peer {
+ public:
+  explicit Peer(const std::string& path) : socket_(protocol::connect_unix(path)) {
+    const timeval patience{.tv_sec = 30};
+    fcntl(socket_.get(), F_SETFL, 0);
+    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    capnp::MallocMessageBuilder message;
+    message.initRoot<capnp::rpc::Message>().initBootstrap();
+    write(bytes_of(message));
+    capnp::StreamFdMessageReader(socket_.get()).getRoot<capnp::rpc::Message>();
+  }
+
+  void write(const std::string& bytes) {
+    send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
+
+  // The bytes of a call, whose parameters `fill` sets.
+  template <class Interface = Roost, class Fill>
+  std::string call(const char* name, Fill fill) {
+    const auto method = capnp::Schema::from<Interface>().getMethodByName(name);
+    capnp::MallocMessageBuilder message;
+    auto call = message.initRoot<capnp::rpc::Message>().initCall();
+    call.setQuestionId(++questions_);
+    call.initTarget().initPromisedAnswer();
+    call.setInterfaceId(capnp::typeId<Interface>());
+    call.setMethodId(method.getOrdinal());
+    fill(call.initParams().getContent().initAs<capnp::DynamicStruct>(method.getParamType()));
+    return bytes_of(message);
+  }
+
+  // The reason that the next answer gives for failing, or "ok".
+  std::string answer() {
+    capnp::StreamFdMessageReader message(socket_.get());
+    const auto root = message.getRoot<capnp::rpc::Message>();
+    if (root.isAbort()) return root.getAbort().getReason().cStr();
+    return root.getReturn().isException() ? root.getReturn().getException().getReason().cStr()
+                                          : "ok";
+  }
+
+  std::string put(const std::function<void(wire::Tensor::Builder)>& fill) {
+    write(call("put", [&](capnp::DynamicStruct::Builder params) {
+      fill(params.as<Roost::PutParams>().initTensor());
+    }));
+    return answer();
+  }
+
+  std::string upload(std::uint64_t id, std::uint64_t size, std::uint64_t offset,
+                     const std::string& data) {
+    write(call<wire::Uploads>("upload", [&](capnp::DynamicStruct::Builder params) {
+      auto chunk = params.as<Upload>();
+      chunk.setId(id);
+      chunk.setSize(size);
+      chunk.setOffset(offset);
+      std::ranges::copy(data, chunk.initData(data.size()).begin());
+    }));
+    return answer();
+  }
+
+  // Stops writing, and says whether the server then ends the connection.
+  bool finish() {
+    shutdown(socket_.get(), SHUT_WR);
+    std::array<char, 4096> ignored{};
+    ssize_t count = 0;
+    while ((count = recv(socket_.get(), ignored.data(), ignored.size(), 0)) > 0) {
+    }
+    return count == 0 || errno == ECONNRESET;
+  }
+
+ private:
+  kj::AutoCloseFd socket_;
+  std::uint32_t questions_ = 0;
+};
+
+std::string header(const std::vector<std::uint32_t>& entries) {
+  return {reinterpret_cast<const char*>(entries.data()), entries.size() * sizeof(std::uint32_t)};
+}
+
+void check_says(const std::string& answer, const std::string& start) {
+  BOOST_TEST(answer.substr(0, start.size()) == start);
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(messages, Scripted)
+
+BOOST_AUTO_TEST_CASE(malformed_tensors_are_invalid_and_never_reach_the_node) {
+  Peer peer(path());
+  const auto shaped = [&](const Shape& shape, unsigned bytes, std::uint16_t dtype = 11) {
+    return peer.put([&](wire::Tensor::Builder tensor) {
+      tensor.setDtype(static_cast<wire::DType>(dtype));
+      tensor.setShape(kj::arrayPtr(shape.data(), shape.size()));
+      tensor.initData(bytes);
+    });
+  };
+  BOOST_TEST(shaped({2, 3}, 23) ==
+             "invalid: `tensor` has 23 bytes of data, but float32 of shape [2, 3] takes 24");
+  check_says(shaped({1LL << 45}, 0), "invalid: `tensor` has 0 bytes");
+  check_says(shaped({-1, 4}, 0), "invalid: shape [-1, 4] has a negative axis");
+  check_says(shaped({1LL << 32, 1LL << 32}, 0), "invalid: the size of shape");
+  check_says(shaped(Shape(33, 1), 4), "invalid: a tensor has 33 axes");
+  check_says(shaped({1}, 4, 13), "invalid: a tensor cannot hold string");
+  check_says(shaped({1}, 4, 256 + 11), "invalid: unknown dtype number 267");
+  check_says(peer.put([](auto tensor) { tensor.initDownload(); }), "invalid: a request cannot");
+  check_says(peer.put([](auto tensor) { tensor.setUpload(8); }), "invalid: there is no upload 8");
+  BOOST_CHECK(node->idle());
+}
+
+BOOST_AUTO_TEST_CASE(a_long_list_of_structs_is_invalid) {
+  Peer peer(path());
+  peer.write(peer.call("deleteRows", [](capnp::DynamicStruct::Builder params) {
+    params.as<Roost::DeleteRowsParams>().initRows().initWhere().initTerms(65'537);
+  }));
+  check_says(peer.answer(), "invalid: `terms` has 65537 elements");
+}
+
+BOOST_AUTO_TEST_CASE(uploads_must_come_whole_and_in_order) {
+  Peer peer(path());
+  const auto begin = [&] { BOOST_TEST(peer.upload(1, 8, 0, "abcd") == "ok"); };
+  const auto use = [&] { return peer.put([](auto tensor) { tensor.setUpload(1); }); };
+  begin();
+  check_says(peer.upload(1, 8, 5, "e"), "invalid: upload 1 has 4 bytes, but a chunk starts at 5");
+  begin();
+  check_says(peer.upload(1, 8, 4, "efghi"), "invalid: a chunk ends at 9");
+  begin();
+  check_says(peer.upload(1, 9, 4, "efghi"), "invalid: the size of upload 1 changed");
+  begin();
+  check_says(use(), "invalid: upload 1 has only 4 of its 8 bytes");
+  begin();
+  BOOST_TEST(peer.upload(1, 8, 4, "efgh") == "ok");
+  check_says(Peer(path()).put([](auto tensor) { tensor.setUpload(1); }), "invalid: there is no");
+  check_says(use(), "invalid: `tensor` has 8 bytes of data");
+  check_says(peer.upload(1, ~0ULL, 0, ""), "exhausted");
+
+  BOOST_TEST(peer.upload(1, 6, 0, header({3}) + "ab") == "ok");
+  peer.write(peer.call("update", [](capnp::DynamicStruct::Builder params) {
+    auto update = params.as<Roost::UpdateParams>();
+    update.initIds().initShape(1);
+    update.initColumns(1)[0].getValues().initStrings().setUpload(1);
+  }));
+  check_says(peer.answer(), "invalid: string 0 runs past the end");
+
+  for (int id = 0; id < 1024; ++id) BOOST_REQUIRE(peer.upload(id, 1, 0, "") == "ok");
+  check_says(peer.upload(1024, 1, 0, ""), "overloaded");
+  BOOST_CHECK(node->idle());
+}
+
+BOOST_AUTO_TEST_CASE(a_client_that_vanishes_leaves_no_transfer_behind) {
+  serve(16 * mib);
+  Peer next(path());
+  {
+    Peer peer(path());
+    BOOST_TEST(peer.upload(1, 6 * mib, 0, "abc") == "ok");
+    peer.write(peer.call("get", [](auto) {}));
+    node->next().done(noise(6 * mib));
+    BOOST_TEST(peer.answer() == "ok");
+    check_says(next.upload(1, 6 * mib, 0, ""), "overloaded");
+    BOOST_CHECK(peer.finish());
+  }
+  BOOST_TEST(next.upload(1, 16 * mib, 0, "") == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(answers_that_nobody_reads_are_bounded_and_hold_up_no_other_client) {
+  serve(16 * mib);
+  Peer peer(path());
+  std::vector<Callback> pending;
+  for (int i = 0; i < 10; ++i) {
+    peer.write(peer.call("get", [](auto) {}));
+    pending.push_back(node->next().done);
+  }
+  const Tensor tensor = noise(3 * mib);
+  for (const Callback& done : pending) done(tensor);
+  client.remove("w");
+  for (int i = 0; i < 10; ++i) check_says(peer.answer(), i < 5 ? "ok" : "overloaded");
+}
+
+BOOST_AUTO_TEST_CASE(a_request_outlives_its_client) {
+  Peer peer(path());
+  peer.write(peer.call("put", [](auto params) { protocol::encode(Put{"w", {4, 9}}, params, {}); }));
+  auto asked = node->next();
+  BOOST_CHECK(peer.finish());
+  BOOST_CHECK(same(std::get<Put>(asked.request).tensor, {4, 9}));
+  asked.done(noise(5 * mib));
+  BOOST_CHECK_NO_THROW(client.remove("w"));
+}
+
+BOOST_AUTO_TEST_CASE(an_oversized_header_ends_the_connection_at_once) {
+  for (const auto& [entries, reason] : std::vector<std::pair<std::string, std::string>>{
+           {header({0xffffffff, 1}), "invalid: a message has 4294967296 segments"},
+           {header({512, 1}), "invalid: a message has 513 segments"},
+           {header({1, 0xffffffff, 2, 0}), "invalid: a message has 34359738392 bytes"},
+           {header({0, 8 * mib}), "invalid: a message has 67108872 bytes"},
+           {"GET / HTTP/1.1\r\n\r\n", "invalid: a message has"}}) {
+    Peer peer(path());
+    peer.write(entries);
+    check_says(peer.answer(), reason);
+    BOOST_CHECK(peer.finish());
+  }
+  BOOST_CHECK_NO_THROW(client.remove("w"));
+}
+
+BOOST_AUTO_TEST_CASE(a_message_may_arrive_a_byte_at_a_time) {
+  Peer peer(path());
+  for (const char byte : peer.call("delete", [](auto) {})) {
+    peer.write({byte});
+    client.remove("w");  // By its answer, the server has had the chance to read that byte.
+  }
+  BOOST_TEST(peer.answer() == "ok");
+}
+
+BOOST_AUTO_TEST_CASE(damaged_messages_never_bring_the_server_down) {
+  const Request search = Search{
+      "t", {1, 2}, {3, Tensor{4}, (ColumnRef("a") < 1.5) & (ColumnRef("b") == "x"), 2.0, {"a"}}};
+  const Request upsert = Upsert{"t", {1}, {2, 3}, {{"n", Tensor{4}}, {"s", Strings{"x", "y"}}}};
+  std::mt19937 random(5);
+  for (int round = 0; round < 3000; ++round) {
+    Peer peer(path());
+    std::string bytes = peer.call(round % 2 == 0 ? "search" : "upsert", [&](auto params) {
+      protocol::encode(round % 2 == 0 ? search : upsert, params, {});
+    });
+    for (int i = 0; i <= round % 5; ++i) {
+      bytes[random() % bytes.size()] = static_cast<char>(random() >> random() % 32);
+    }
+    peer.write(round % 50 == 0 ? bytes.substr(0, random() % bytes.size()) : bytes);
+    BOOST_REQUIRE(peer.finish());
+    while (!node->idle()) node->next().done(Error(ErrorKind::invalid, "refused"));
+  }
+  BOOST_CHECK_NO_THROW(client.remove("w"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace roost::test
