@@ -1,0 +1,66 @@
+"""Checks that each folder includes only those above it, and each library stays in its folder."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# Top to bottom. Folders on one level do not use each other.
+LEVELS = [
+    ["include"],
+    ["core"],
+    ["device"],
+    ["store"],
+    ["graph"],
+    ["protocol"],
+    ["actors"],
+    ["cluster"],
+    ["node"],
+    ["cli", "python"],
+    ["tests", "bench"],
+]
+LEVEL = {folder: level for level, folders in enumerate(LEVELS) for folder in folders}
+LEVEL["examples"] = LEVEL["core"]  # They show what users can write: public headers only.
+
+# Headers, and the only folders that may include them. So may those folders' tests.
+CONFINED = {
+    r"cuda|cublas|cudnn|nccl|nvrtc|cub/|thrust/|mma\.h|device/cuda/": ["device"],
+    r"hwy/|dnnl|oneapi/|\w+intrin\.h|arm_neon\.h": ["device"],
+    r"rocksdb/": ["store"],
+    r"onnx/|google/protobuf/": ["graph"],
+    r"capnp/|kj/|.*\.capnp\.h": ["protocol", "bench"],  # A bare echo is the wire's yardstick.
+    r"caf/(io|openssl)/": ["cluster"],
+    r"caf/": ["actors", "cluster"],
+    r"CLI/": ["cli"],
+    r"nanobind/|Python\.h": ["python"],
+}
+INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
+
+
+def objection(path: Path, header: str) -> str | None:
+    """Why the file at `path` may not include `header`."""
+    folder, target = path.parts[0], header.split("/")[0]
+    if ".." in header.split("/"):
+        return "name headers from the top of the tree"
+    if target in LEVEL and target != folder and LEVEL[target] >= LEVEL[folder]:
+        return f"{folder}/ may not use {target}/"
+    if folder == "include" and target != "roost" and not re.fullmatch(r"\w+", header):
+        return "public headers use only each other and the standard library"
+    owner = path.parts[1] if folder == "tests" else folder
+    for pattern, owners in CONFINED.items():
+        if re.match(pattern, header) and owner not in owners:
+            return f"it belongs in {owners[0]}/"
+    return None
+
+
+def faults(path: Path) -> Iterator[str]:
+    if path.parts[0] not in LEVEL:
+        yield f"{path}: this folder has no place in LEVELS"
+        return
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        if (found := INCLUDE.match(line)) and (why := objection(path, found[1])):
+            yield f"{path}:{number}: includes {found[1]}, but {why}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(fault for name in sys.argv[1:] for fault in faults(Path(name))) or 0)
