@@ -50,7 +50,10 @@ target_include_directories(roost_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(roost_internal INTERFACE roost fmt::fmt Threads::Threads)
 
 add_subdirectory(core)
+add_subdirectory(device)
+add_subdirectory(store)
 add_subdirectory(protocol)
+add_subdirectory(actors)
 add_subdirectory(node)
 
 if(ROOST_PYTHON)

@@ -2,6 +2,7 @@
 #include "roost/client.hpp"
 
 #include "core/fail.hpp"
+#include "core/spin.hpp"
 #include "core/text.hpp"
 
 namespace roost {
@@ -16,10 +17,9 @@ ObjectInfo table_info(const Client& client, const std::string& name) {
 }  // namespace
 
 Reply Endpoint::call(Request request) {
-  auto promise = std::make_shared<std::promise<Reply>>();
-  auto future = promise->get_future();
-  submit(std::move(request), [promise](Reply reply) { promise->set_value(std::move(reply)); });
-  return future.get();
+  Awaited<Reply> reply;
+  submit(std::move(request), [&](Reply value) { reply.set(std::move(value)); });
+  return reply.wait();
 }
 
 std::uint64_t Client::put(std::string name, Tensor tensor, PutOptions options) const {

@@ -1,1 +1,1 @@
-target_sources(roost PRIVATE connect.cpp)
+target_sources(roost PRIVATE connect.cpp open.cpp)

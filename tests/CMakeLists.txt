@@ -7,5 +7,9 @@ target_link_libraries(roost_tests PRIVATE roost_internal Boost::unit_test_framew
 target_compile_options(roost_tests PRIVATE -O0)
 add_test(NAME roost_tests COMMAND roost_tests --report_level=short)
 
+add_subdirectory(support)
 add_subdirectory(core)
+add_subdirectory(device)
+add_subdirectory(store)
 add_subdirectory(protocol)
+add_subdirectory(actors)

@@ -93,6 +93,7 @@ class Table {
   Table(Client client, std::string name) : client_(std::move(client)), name_(std::move(name)) {}
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Client& client() const { return client_; }
   [[nodiscard]] std::int64_t size() const;
   ColumnRef operator[](std::string column) const { return ColumnRef(std::move(column)); }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "roost/error.hpp"
+#include "roost/metric.hpp"
 #include "roost/tensor.hpp"
 
 namespace roost {
@@ -20,16 +21,8 @@ enum class Place : std::uint8_t {
   host,    ///< In the node's host memory.
 };
 
-enum class Metric : std::uint8_t {
-  l2,      ///< Euclidean distance.
-  cosine,  ///< One minus the cosine.
-  dot,     ///< The inner product; largest first.
-};
-
 std::string_view to_string(Place place);
-std::string_view to_string(Metric metric);
 Place parse_place(std::string_view name);
-Metric parse_metric(std::string_view name);
 
 struct ColumnSpec {
   std::string name;

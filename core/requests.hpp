@@ -1,0 +1,38 @@
+// What is true of whole classes of requests.
+#pragma once
+
+#include <string>
+
+#include "roost/request.hpp"
+
+namespace roost {
+
+template <class... Kinds>
+bool is_any_of(const Request& request) {
+  return (std::holds_alternative<Kinds>(request) || ...);
+}
+
+/// The object that a request is about; empty if it is about the node.
+inline const std::string& name_in(const Request& request) {
+  static const std::string none;
+  return std::visit(
+      [](const auto& asked) -> const std::string& {
+        if constexpr (requires { asked.name; }) {
+          return asked.name;
+        } else {
+          return none;
+        }
+      },
+      request);
+}
+
+/// Whether it changes what a name stands for.
+inline bool binds_name(const Request& request) {
+  return is_any_of<Put, Delete, CreateTable>(request);
+}
+
+inline bool writes_rows(const Request& request) {
+  return is_any_of<Upsert, Update, DeleteRows>(request);
+}
+
+}  // namespace roost

@@ -1,0 +1,11 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET GLOBAL libhwy)
+
+target_sources(roost PRIVATE
+  buffer_pool.cpp device.cpp open_devices.cpp
+  cpu/collector.cpp cpu/cpu_device.cpp cpu/filter.cpp cpu/host_memory.cpp cpu/kernels.cpp
+  cpu/query_block.cpp cpu/search.cpp cpu/workers.cpp
+  deferred/deferred_device.cpp)
+set_source_files_properties(cpu/kernels.cpp TARGET_DIRECTORY roost
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+target_link_libraries(roost PRIVATE PkgConfig::highway ${CMAKE_DL_LIBS})

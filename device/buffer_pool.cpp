@@ -1,0 +1,108 @@
+// The one source of a device's buffers: best fit over slabs, within a budget.
+#include "device/buffer_pool.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "device/portable.hpp"
+
+namespace roost {
+namespace {
+
+constexpr std::size_t slab_granule = std::size_t{2} << 20;
+constexpr std::size_t least_slab = std::size_t{8} << 20;
+
+}  // namespace
+
+Buffer::~Buffer() {
+  if (pool_ != nullptr) pool_->give_back(data_);
+}
+
+BufferPool::BufferPool(Driver& driver, std::string device_name, std::size_t budget_bytes)
+    : driver_(driver), device_name_(std::move(device_name)), budget_bytes_(budget_bytes) {}
+
+Buffer BufferPool::allocate(std::size_t bytes) {
+  if (bytes == 0) return {};
+  if (bytes <= budget_bytes_ - used_bytes_) {
+    bytes = round_up(bytes, alignment);
+    auto block = best_fit(bytes);
+    // A small buffer in a huge slab would keep all of it from the driver.
+    if (block == blocks_.end() || block->second.slab_bytes / 16 > std::max(bytes, least_slab)) {
+      block = add_slab(bytes);
+    }
+    if (block == blocks_.end()) {
+      trim(0);
+      block = add_slab(bytes);
+    }
+    if (block == blocks_.end()) block = best_fit(bytes);
+    if (block != blocks_.end()) return take(block, bytes);
+  }
+  fail(ErrorKind::exhausted, "{} has no room for {} more bytes; {} of its budget of {} are in use",
+       device_name_, bytes, used_bytes(), budget_bytes_);
+}
+
+void BufferPool::trim(std::size_t keep_bytes) noexcept {
+  for (auto entry = free_by_size_.end();
+       entry != free_by_size_.begin() && reserved_bytes_ - used_bytes_ > keep_bytes;) {
+    const auto [bytes, data] = *--entry;
+    const auto block = blocks_.find(data);
+    if (block->second.slab_bytes != bytes) continue;
+    driver_.free_slab(data, bytes);
+    reserved_bytes_ -= bytes;
+    blocks_.erase(block);
+    entry = free_by_size_.erase(entry);
+  }
+}
+
+BufferPool::Blocks::iterator BufferPool::best_fit(std::size_t bytes) {
+  const auto entry = free_by_size_.lower_bound({bytes, nullptr});
+  return entry == free_by_size_.end() ? blocks_.end() : blocks_.find(entry->second);
+}
+
+BufferPool::Blocks::iterator BufferPool::add_slab(std::size_t bytes) {
+  const std::size_t room = (budget_bytes_ - reserved_bytes_) / alignment * alignment;
+  if (bytes > room) return blocks_.end();
+  const std::size_t size = std::min(room, std::max(least_slab, round_up(bytes, slab_granule)));
+  std::byte* slab = driver_.allocate_slab(size);
+  if (slab == nullptr) return blocks_.end();
+  ++driver_allocations_;
+  reserved_bytes_ += size;
+  free_by_size_.emplace(size, slab);
+  return blocks_.emplace(slab, Block{size, slab, size, true}).first;
+}
+
+Buffer BufferPool::take(Blocks::iterator block, std::size_t bytes) {
+  auto& [data, taken] = *block;
+  free_by_size_.erase({taken.bytes, data});
+  if (const std::size_t rest = taken.bytes - bytes; rest > 0) {
+    blocks_.emplace(data + bytes, Block{rest, taken.slab, taken.slab_bytes, true});
+    free_by_size_.emplace(rest, data + bytes);
+  }
+  taken.bytes = bytes;
+  taken.free = false;
+  used_bytes_ += bytes;
+  return {this, data, bytes};
+}
+
+void BufferPool::give_back(std::byte* data) noexcept {
+  const auto block = blocks_.find(data);
+  driver_.buffer_returned(data, block->second.bytes);
+  used_bytes_ -= block->second.bytes;
+  block->second.free = true;
+  free_by_size_.emplace(block->second.bytes, data);
+  join_next(block);
+  if (block != blocks_.begin()) join_next(std::prev(block));
+}
+
+void BufferPool::join_next(Blocks::iterator block) noexcept {
+  const auto next = std::next(block);
+  if (next == blocks_.end() || next->second.slab != block->second.slab) return;
+  if (!block->second.free || !next->second.free) return;
+  auto entry = free_by_size_.extract({block->second.bytes, block->first});
+  free_by_size_.erase({next->second.bytes, next->first});
+  entry.value().first = block->second.bytes += next->second.bytes;
+  free_by_size_.insert(std::move(entry));
+  blocks_.erase(next);
+}
+
+}  // namespace roost

@@ -1,0 +1,30 @@
+// Slabs of host memory.
+#include "device/cpu/host_memory.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace roost::cpu {
+
+std::size_t usable_memory_bytes() {
+  const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  std::size_t limit = 0;
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(physical, limit) : physical;
+}
+
+std::byte* HostMemory::allocate_slab(std::size_t bytes) {
+  void* slab = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (slab == MAP_FAILED) return nullptr;
+  // Scans and scattered reads would otherwise wait on the TLB.
+  madvise(slab, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(slab);
+}
+
+void HostMemory::free_slab(std::byte* slab, std::size_t bytes) noexcept {
+  munmap(slab, bytes);
+}
+
+}  // namespace roost::cpu

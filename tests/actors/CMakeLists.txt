@@ -1,0 +1,1 @@
+target_sources(roost_tests PRIVATE batching_test.cpp coordinator_test.cpp)

@@ -1,0 +1,2 @@
+target_sources(roost_tests PRIVATE buffer_pool_test.cpp devices_test.cpp search_test.cpp)
+target_link_libraries(roost_tests PRIVATE absl::flat_hash_map)

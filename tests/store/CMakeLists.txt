@@ -1,0 +1,1 @@
+target_sources(roost_tests PRIVATE conditions_test.cpp model_test.cpp tables_test.cpp tensors_test.cpp)
