@@ -1,0 +1,79 @@
+// The program's commands, and the arguments that each takes. An empty string is one left out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "roost/roost.hpp"
+
+namespace roost::cli {
+
+struct Common {
+  std::string address;
+  bool json = false;
+};
+
+struct SelectionArgs {
+  std::string ids_file;
+  Strings where;
+};
+
+struct ServeArgs {
+  std::string socket;
+  std::string data = ":memory:";
+  OpenOptions options;
+};
+
+struct PutArgs {
+  std::string name;
+  std::string file;
+  std::string dtype;
+  std::string place = "cached";
+  PutOptions options;
+};
+
+struct GetArgs {
+  std::string name;
+  std::string file;
+  std::string dtype;
+  std::string ids_file;
+};
+
+struct ListArgs {
+  std::string prefix;
+};
+
+struct RemoveArgs {
+  std::string name;
+  SelectionArgs rows;
+};
+
+struct LoadArgs {
+  std::string name;
+  std::string file;
+  std::string ids_file;
+  Strings columns;  ///< Each NAME=FILE.
+  std::string metric;
+  std::string dtype;
+  std::optional<std::int64_t> shards;
+};
+
+struct SearchArgs {
+  std::string name;
+  std::string file;
+  SelectionArgs rows;
+  SearchOptions options;
+  std::string out_ids;
+  std::string out_distances;
+};
+
+void run(const Common& common, const ServeArgs& args);
+void run(const Common& common, const PutArgs& args);
+void run(const Common& common, const GetArgs& args);
+void run(const Common& common, const ListArgs& args);
+void run(const Common& common, const RemoveArgs& args);
+void run(const Common& common, const LoadArgs& args);
+void run(const Common& common, const SearchArgs& args);
+
+}  // namespace roost::cli

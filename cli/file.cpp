@@ -1,0 +1,84 @@
+// Reading a file at offsets, and replacing one all at once.
+#include "cli/file.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <system_error>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace roost::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Parts = std::initializer_list<std::span<const std::byte>>;
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+[[noreturn]] void fail_file(std::string_view action, const std::string& path, int code = errno) {
+  ErrorKind kind = ErrorKind::invalid;
+  if (code == EACCES || code == EPERM || code == EROFS) kind = ErrorKind::denied;
+  if (code == ENOSPC || code == EDQUOT || code == EFBIG) kind = ErrorKind::exhausted;
+  fail(kind, "cannot {} {}: {}", action, quote(path), std::generic_category().message(code));
+}
+
+bool write_all(const File& file, Parts parts) {
+  for (const auto part : parts) {
+    if (std::fwrite(part.data(), 1, part.size(), file.get()) != part.size()) return false;
+  }
+  return std::fflush(file.get()) == 0;
+}
+
+}  // namespace
+
+InputFile::InputFile(std::string path) : path_(std::move(path)), file_(nullptr, std::fclose) {
+  struct stat status {};
+  if (stat(path_.c_str(), &status) != 0) fail_file("read", path_);
+  if (!S_ISREG(status.st_mode)) {
+    invalid("{} is {}, not a file", quote(path_),
+            S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+  }
+  size_ = status.st_size;
+  file_.reset(std::fopen(path_.c_str(), "rb"));
+  if (!file_) fail_file("read", path_);
+}
+
+void InputFile::read(std::size_t offset, void* out, std::size_t bytes) const {
+  for (std::size_t done = 0; done < bytes;) {
+    const ssize_t count = pread(fileno(file_.get()), static_cast<char*>(out) + done, bytes - done,
+                                static_cast<off_t>(offset + done));
+    if (count < 0) fail_file("read", path_);
+    if (count == 0)
+      invalid("{} is truncated: it ends before byte {}", quote(path_), offset + bytes);
+    done += count;
+  }
+}
+
+void replace_file(const std::string& path, Parts parts) {
+  struct stat old {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    const File file(std::fopen(path.c_str(), "wb"), std::fclose);
+    if (!file || !write_all(file, parts)) fail_file("write", path);
+    return;
+  }
+
+  // A link stays a link, and a private file stays private.
+  const fs::path target = exists ? fs::canonical(path) : fs::path(path);
+  const fs::path draft = target.parent_path() / fmt::format(".roost-{:x}", std::random_device()());
+  const File file(std::fopen(draft.c_str(), "wbx"), std::fclose);
+  if (!file) fail_file("write", path);
+  if ((exists && fchmod(fileno(file.get()), old.st_mode & ACCESSPERMS) != 0) ||
+      !write_all(file, parts) || fsync(fileno(file.get())) != 0 ||
+      std::rename(draft.c_str(), target.c_str()) != 0) {
+    const int code = errno;
+    unlink(draft.c_str());
+    fail_file("write", path, code);
+  }
+}
+
+}  // namespace roost::cli

@@ -1,0 +1,32 @@
+// Reading a file at offsets, and replacing one all at once.
+#pragma once
+
+#include <cstddef>
+#include <cstdio>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace roost::cli {
+
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// Throws `invalid` if the file ends first.
+  void read(std::size_t offset, void* out, std::size_t bytes) const;
+
+ private:
+  std::string path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::size_t size_ = 0;
+};
+
+/// Readers see the old content or all of the new. A pipe or device is written directly.
+void replace_file(const std::string& path, std::initializer_list<std::span<const std::byte>> parts);
+
+}  // namespace roost::cli

@@ -1,0 +1,198 @@
+// The `roost` program's command line.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <memory>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/fail.hpp"
+
+namespace roost::cli {
+namespace {
+
+// A command whose options fill an `Args`, with which it runs once all of them are parsed.
+template <class Args>
+class Command {
+ public:
+  Command(CLI::App& app, const Common& common, const char* name, const char* summary,
+          const std::string& examples)
+      : app_(app.add_subcommand(name, summary)) {
+    app_->footer("Examples:\n" + examples +
+                 "\n\n--address and --json apply too: see roost --help.");
+    app_->callback([&common, args = args_] { run(common, *args); });
+  }
+
+  Args* operator->() const { return args_.get(); }
+
+  // An empty value is refused: `rm t --ids "$UNSET"` must not mean the whole table.
+  template <class T>
+  CLI::Option* option(const char* name, const char* kind, T& value, const char* help) {
+    return app_->add_option(name, value, help)->type_name(kind)->check(not_empty);
+  }
+
+  CLI::Option* required(const char* name, std::string& value, const char* help) {
+    return option(name, "", value, help)->required();
+  }
+
+  // Each use adds its text as it stands; CLI11's own lists give brackets a meaning.
+  CLI::Option* repeated(const char* name, const char* kind, Strings& values, const char* help) {
+    const auto take = [&values](const CLI::results_t& texts) {
+      values = texts;
+      return true;
+    };
+    return app_->add_option(name, take, help)->type_name(kind)->take_all()->check(not_empty);
+  }
+
+  // Decimal and in range; CLI11's own reads 010 as 8 and saturates.
+  template <class Number, class T>
+  CLI::Option* number(const char* name, const char* kind, T& value, const char* help) {
+    const auto take = [&value](const CLI::results_t& texts) {
+      const std::string_view text = texts.at(0);
+      Number parsed{};
+      const auto [end, error] = std::from_chars(text.begin(), text.end(), parsed);
+      value = parsed;
+      return error == std::errc() && end == text.end();
+    };
+    return app_->add_option(name, take, help)->type_name(kind);
+  }
+
+  void selection(SelectionArgs& rows) {
+    option("--ids", "FILE.npy", rows.ids_file, "Only rows with these ids");
+    repeated("--where", "COMPARISON", rows.where,
+             "Only rows where COLUMN <, <=, >, >=, == or != VALUE; repeat for 'and'");
+  }
+
+ private:
+  static std::string not_empty(const std::string& text) {
+    return text.empty() ? "the value is empty" : "";
+  }
+
+  CLI::App* app_;
+  std::shared_ptr<Args> args_ = std::make_shared<Args>();
+};
+
+void add_serve(CLI::App& app, const Common& common) {
+  Command<ServeArgs> serve(app, common, "serve", "Run a node until SIGINT or SIGTERM",
+                           "  roost serve\n"
+                           "  roost serve --socket /tmp/faces.sock --devices cuda:0,cuda:1");
+  serve.option("--socket", "PATH", serve->socket, "Where to listen (default: at --address)");
+  serve.repeated("--devices", "LIST", serve->options.devices, "Default: every GPU, else the CPU")
+      ->delimiter(',');
+  serve
+      .number<std::uint64_t>("--device-memory", "SIZE", serve->options.device_memory,
+                             "The most to take on each device, such as 8GB or 512MiB")
+      ->transform(CLI::AsSizeValue(true).description(""));
+  serve.option("--data", ":memory:", serve->data, "Data is kept in memory; a folder is refused");
+}
+
+void add_objects(CLI::App& app, const Common& common) {
+  Command<PutArgs> put(app, common, "put", "Store a .npy file as a tensor",
+                       "  roost put weights w.npy\n"
+                       "  roost put weights w.npy --dtype bfloat16 --place device");
+  put.required("name", put->name, "The tensor's name");
+  put.required("file", put->file, "The .npy file to read");
+  put.option("--dtype", "TYPE", put->dtype, "Convert to this type");
+  put.option("--place", "PLACE", put->place, "cached (default), device or host");
+  put.option("--device", "NAME", put->options.device, "Such as cuda:1");
+  put.number<std::uint64_t>("--if-version", "N", put->options.if_version,
+                            "Write only over this version; 0: only if the name is free");
+
+  Command<GetArgs> get(app, common, "get", "Write a tensor, or vectors of a table, to a .npy file",
+                       "  roost get weights w.npy\n"
+                       "  roost get faces some.npy --ids ids.npy");
+  get.required("name", get->name, "A tensor or, with --ids, a table");
+  get.required("file", get->file, "The .npy file to write");
+  get.option("--dtype", "TYPE", get->dtype, "Convert to this type");
+  get.option("--ids", "FILE.npy", get->ids_file, "The rows to fetch from a table");
+
+  Command<ListArgs> list(app, common, "ls", "List tensors and tables",
+                         "  roost ls\n"
+                         "  roost ls model/ --json");
+  list.option("prefix", "", list->prefix, "Only names that start with this");
+
+  Command<RemoveArgs> remove(app, common, "rm", "Delete a tensor, a table, or rows of a table",
+                             "  roost rm weights\n"
+                             "  roost rm faces --where 'seen<1700000000'");
+  remove.required("name", remove->name, "The tensor or table");
+  remove.selection(remove->rows);
+}
+
+void add_tables(CLI::App& app, const Common& common) {
+  Command<LoadArgs> load(app, common, "load", "Add vectors to a table, creating it if needed",
+                         "  roost load faces faces.npy --metric cosine\n"
+                         "  roost load faces new.npy --ids ids.npy --column seen=seen.npy");
+  load.required("table", load->name, "The table's name");
+  load.required("vectors", load->file, "A .npy file of shape [rows, width]");
+  load.option("--ids", "FILE.npy", load->ids_file,
+              "Ids, which replace rows that have them (default: new ones, counting up)");
+  load.repeated("--column", "NAME=FILE.npy", load->columns, "A column's values; may be repeated");
+  load.option("--metric", "NAME", load->metric, "l2 (default), cosine or dot");
+  load.option("--dtype", "TYPE", load->dtype, "How vectors are stored (default: float32)")
+      ->check(CLI::IsMember({"float32", "float16"}));
+  load.number<std::int64_t>("--shards", "N", load->shards, "Parts to spread over the devices");
+
+  Command<SearchArgs> search(
+      app, common, "search", "Find the nearest rows of a table",
+      "  roost search faces queries.npy -k 5 --where 'seen>5' --columns seen\n"
+      "  roost search faces queries.npy --out-ids ids.npy --out-distances distances.npy");
+  search.required("table", search->name, "The table's name");
+  search.required("queries", search->file, "A .npy file of shape [queries, width] or [width]");
+  search.number<std::int64_t>("-k", "N", search->options.k, "Hits for each query (default: 10)");
+  search.number<double>("--radius", "R", search->options.radius,
+                        "Only hits this near; for dot, with at least this product");
+  search.selection(search->rows);
+  auto* columns = search.repeated("--columns", "A,B", search->options.columns, "Columns to show");
+  columns->delimiter(',');
+  search.option("--out-ids", "FILE.npy", search->out_ids, "Write the ids instead of printing")
+      ->excludes(columns);
+  search.option("--out-distances", "FILE.npy", search->out_distances, "Likewise the distances")
+      ->excludes(columns);
+}
+
+int parse_and_run(Common& common, int argc, char** argv) {
+  CLI::App app("Roost keeps tensors and tables of vectors on a GPU or CPU, and searches them.",
+               "roost");
+  app.fallthrough()->require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  app.set_version_flag("--version", "roost " ROOST_VERSION);
+  app.add_option("--address", common.address, "The node (default: this user's local one)")
+      ->type_name("unix:PATH")
+      ->envname("ROOST_ADDRESS");
+  app.add_flag("--json")->description("Print the result, or the error, as one line of JSON");
+  app.footer(
+      "Examples:\n"
+      "  roost serve &\n"
+      "  roost load faces faces.npy\n"
+      "  roost search faces queries.npy -k 5\n\n"
+      "Exit status: 0 done, 1 internal, 2 invalid, 3 not_found, 4 conflict, 5 unsupported,\n"
+      "6 exhausted, 7 overloaded, 8 timeout, 9 unavailable, 10 denied.");
+  add_serve(app, common);
+  add_objects(app, common);
+  add_tables(app, common);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    invalid("{}; see `roost {}--help`", printable(error.what()),
+            commands.empty() ? "" : commands[0]->get_name() + ' ');
+  }
+  if (app.get_subcommands().empty()) invalid("a command is needed\n\n{}", app.help());
+  return 0;
+}
+
+}  // namespace
+}  // namespace roost::cli
+
+int main(int argc, char** argv) {
+  // Found ahead of the parser, so that its own errors are JSON too.
+  char** options_end = std::find(argv, argv + argc, std::string_view("--"));
+  roost::cli::Common common{.json = std::count(argv, options_end, std::string_view("--json")) > 0};
+  try {
+    return roost::cli::parse_and_run(common, argc, argv);
+  } catch (...) {
+    return roost::cli::print_error(common, roost::current_error());
+  }
+}

@@ -1,0 +1,88 @@
+// What the program prints: results on stdout, as text or JSON, and everything else on stderr.
+#include "cli/output.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "core/fail.hpp"
+
+namespace roost::cli {
+namespace {
+
+bool write_text(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
+         std::fflush(stream) == 0;
+}
+
+// Paths need not be UTF-8.
+std::string line_of(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+void print_result(const Common& common, const Json& json, std::string_view text) {
+  if (!write_text(stdout, common.json ? line_of(json) : fmt::format("{}\n", text))) {
+    fail(ErrorKind::exhausted, "cannot print the result: {}",
+         std::generic_category().message(errno));
+  }
+}
+
+void print_note(std::string_view text) {
+  write_text(stderr, fmt::format("roost: {}\n", text));
+}
+
+int print_error(const Common& common, const Error& error) {
+  const std::string_view kind = to_string(error.kind());
+  print_note(fmt::format("{}: {}", kind, error.what()));
+  if (common.json) {
+    write_text(stdout, line_of({{"error", {{"kind", kind}, {"message", error.what()}}}}));
+  }
+  return error.kind() == ErrorKind::internal ? 1 : 2 + static_cast<int>(error.kind());
+}
+
+std::string printable(std::string_view text) {
+  std::string quoted = fmt::format("{:?}", text);
+  return quoted.size() == text.size() + 2 && !text.empty() ? std::string(text) : quoted;
+}
+
+std::string tabulate(const std::vector<Strings>& lines) {
+  std::vector<std::size_t> widths(lines.at(0).size());
+  for (const Strings& line : lines) {
+    for (std::size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size());
+  }
+  std::string text;
+  for (const Strings& line : lines) {
+    if (!text.empty()) text += '\n';
+    for (std::size_t i = 0; i + 1 < line.size(); ++i) {
+      text += fmt::format("{:<{}}  ", line[i], widths[i]);
+    }
+    text += line.back();
+  }
+  return text;
+}
+
+Progress::~Progress() {
+  if (line_open_) write_text(stderr, "\r\033[K");
+}
+
+void Progress::update(std::int64_t done) {
+  const auto now = Clock::now();
+  if (now < next_) return;
+  line_open_ = isatty(STDERR_FILENO) != 0;
+  next_ = now + std::chrono::milliseconds(line_open_ ? 200 : 2000);
+  const double rate =
+      static_cast<double>(done) / std::chrono::duration<double>(now - start_).count();
+  const std::string line =
+      fmt::format("{} {} of {} rows ({}%), {:.0f} s left", label_, done, rows_, 100 * done / rows_,
+                  static_cast<double>(rows_ - done) / rate);
+  write_text(stderr, line_open_ ? '\r' + line + "\033[K" : line + '\n');
+}
+
+}  // namespace roost::cli

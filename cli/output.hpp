@@ -1,0 +1,51 @@
+// What the program prints: results on stdout, as text or JSON, and everything else on stderr.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/commands.hpp"
+
+namespace roost::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Prints one of the two forms of a result, and a newline.
+void print_result(const Common& common, const Json& json, std::string_view text);
+
+void print_note(std::string_view text);
+
+/// Returns the exit status for the error's kind.
+int print_error(const Common& common, const Error& error);
+
+/// `text` itself or, where a terminal or a reader could mistake it, escaped and in quotes.
+std::string printable(std::string_view text);
+
+/// Lines with their cells aligned.
+std::string tabulate(const std::vector<Strings>& lines);
+
+/// Shows how far a pass over rows has come, once it has taken long enough to wonder.
+class Progress {
+ public:
+  Progress(std::string_view label, std::int64_t rows) : label_(label), rows_(rows) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void update(std::int64_t done);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string label_;
+  std::int64_t rows_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_ = start_ + std::chrono::milliseconds(500);
+  bool line_open_ = false;
+};
+
+}  // namespace roost::cli

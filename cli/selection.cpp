@@ -1,0 +1,105 @@
+// Turns --ids and --where into a selection of a table's rows.
+#include "cli/selection.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "cli/npy.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace roost::cli {
+namespace {
+
+// Longer signs come first, so that "<=" is not read as "<".
+constexpr std::array<std::pair<std::string_view, Operator>, 7> signs{{
+    {"<=", Operator::less_equal},
+    {">=", Operator::greater_equal},
+    {"==", Operator::equal},
+    {"!=", Operator::not_equal},
+    {"<", Operator::less},
+    {">", Operator::greater},
+    {"=", Operator::equal},
+}};
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+template <class T>
+std::optional<Scalar> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+// The column's type decides what the text means: 007 is a number only in a column of numbers.
+std::optional<Scalar> parse_value(DType dtype, std::string_view text) {
+  if (text.empty()) return std::nullopt;
+  if (dtype == DType::string) {
+    if (text.front() == '"' || text.front() == '\'') {
+      if (text.find(text.front(), 1) != text.size() - 1) return std::nullopt;
+      return std::string(text.substr(1, text.size() - 2));
+    }
+    // Unquoted, these mean that a second comparison follows.
+    if (text.find_first_of("<>=") != std::string_view::npos) return std::nullopt;
+    return std::string(text);
+  }
+  if (dtype == DType::boolean) {
+    if (text == "true" || text == "True" || text == "1") return true;
+    if (text == "false" || text == "False" || text == "0") return false;
+    return std::nullopt;
+  }
+  if (auto value = parse_number<std::int64_t>(text)) return value;
+  if (auto value = parse_number<std::uint64_t>(text)) return value;
+  return parse_number<double>(text);
+}
+
+Condition parse_comparison(const TableSpec& spec, std::string_view text) {
+  const std::size_t at = std::min(text.find_first_of("<>=!"), text.size());
+  for (const auto& [sign, op] : signs) {
+    if (!text.substr(at).starts_with(sign)) continue;
+    const std::string_view column = trim(text.substr(0, at));
+    const std::string_view operand = trim(text.substr(at + sign.size()));
+    const DType dtype = column_type(spec, column);
+    auto value = parse_value(dtype, operand);
+    if (!value) {
+      invalid("in --where {}, {} is not one {} value; give each comparison its own --where",
+              quote(text), quote(operand), to_string(dtype));
+    }
+    return ColumnRef(std::string(column)).compare(op, std::move(*value));
+  }
+  invalid("--where {} is not a comparison such as 'seen>5'; keep it in quotes", quote(text));
+}
+
+}  // namespace
+
+const TableSpec& table_spec(const ObjectInfo& info) {
+  if (!info.table) fail(ErrorKind::conflict, "{} is a tensor, not a table", quote(info.name));
+  return *info.table;
+}
+
+DType column_type(const TableSpec& spec, std::string_view column) {
+  if (column == "id") return DType::int64;
+  std::string known = quote("id");
+  for (const ColumnSpec& each : spec.columns) {
+    if (each.name == column) return each.dtype;
+    known += ", " + quote(each.name);
+  }
+  invalid("the table has no column {}; it has {}", quote(column), known);
+}
+
+Selection read_selection(const TableSpec& spec, const SelectionArgs& args) {
+  Selection rows;
+  if (!args.ids_file.empty()) rows.ids = NpyFile(args.ids_file).read();
+  for (const std::string& text : args.where) {
+    Condition comparison = parse_comparison(spec, text);
+    rows.where = rows.where ? std::move(*rows.where) & std::move(comparison) : comparison;
+  }
+  return rows;
+}
+
+}  // namespace roost::cli
