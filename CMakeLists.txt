@@ -3,6 +3,7 @@ project(roost VERSION 0.1.0 LANGUAGES CXX)
 
 option(ROOST_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(ROOST_PYTHON "Build the Python package" OFF)
+option(ROOST_CUDA "Build the CUDA module, if there is a toolkit" ON)
 option(ROOST_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -56,6 +57,17 @@ add_subdirectory(protocol)
 add_subdirectory(actors)
 add_subdirectory(node)
 add_subdirectory(cli)
+
+if(ROOST_CUDA)
+  # The toolkit's installer does not put nvcc on the PATH.
+  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    add_subdirectory(device/cuda)
+  else()
+    message(STATUS "No CUDA toolkit: Roost will run on CPUs only")
+  endif()
+endif()
 
 if(ROOST_PYTHON)
   add_subdirectory(python)

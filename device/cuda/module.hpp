@@ -15,4 +15,4 @@ struct CudaModule {
 
 }  // namespace roost
 
-extern "C" const roost::CudaModule roost_cuda_module;
+extern "C" [[gnu::visibility("default")]] const roost::CudaModule roost_cuda_module;

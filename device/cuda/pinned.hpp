@@ -1,0 +1,31 @@
+// Host memory that a GPU reaches directly.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "device/cpu/host_memory.hpp"
+#include "device/cuda/runtime.hpp"
+#include "roost/tensor.hpp"
+
+namespace roost::cuda {
+
+/// Replies that a GPU fills at the full speed of the bus. They may outlive their device.
+class PinnedReplies final : public std::enable_shared_from_this<PinnedReplies>,
+                            private cpu::HostMemory {
+ public:
+  explicit PinnedReplies(CUcontext context);
+
+  /// In ordinary memory, if callers still hold too many earlier ones.
+  Tensor tensor(DType dtype, Shape shape);
+
+ private:
+  std::byte* allocate_slab(std::size_t bytes) override;
+  void free_slab(std::byte* slab, std::size_t bytes) noexcept override;
+
+  CUcontext context_;
+  std::mutex mutex_;
+  BufferPool pool_;
+};
+
+}  // namespace roost::cuda

@@ -1,0 +1,106 @@
+// Exact values from the stored vectors, by a warp; see scoring.hpp.
+//
+// A pair goes through the same additions in a tile of any shape, so its bits do not depend on what
+// it is scored with.
+#pragma once
+
+#include "device/cuda/stages.hpp"
+#include "device/cuda/warp.cuh"
+
+namespace roost::cuda {
+
+struct Operand {
+  const void* vector;
+  float factor;
+};
+
+__device__ inline Operand row_operand(const TableView& table, Slot slot) {
+  return {table.vector(slot), table.factor(slot)};
+}
+
+__device__ inline Operand query_operand(const TableView& table, const PackedQueries& queries,
+                                        unsigned query) {
+  return {queries.values + std::size_t{query} * value_stride(table), queries.meta[query].factor};
+}
+
+/// Sums each of `Count` values over the warp, and leaves sum `lane() % Count` in each lane. With
+/// many values, every exchange halves those that a lane still holds.
+template <unsigned Count>
+__device__ float sum_across(float (&values)[Count]) {
+  static_assert(Count == 1 || Count == warp_size);
+  if constexpr (Count == 1) return warp_sum(values[0]);
+#pragma unroll
+  for (unsigned distance = Count / 2; distance > 0; distance /= 2) {
+    const bool upper = (lane() & distance) != 0;
+#pragma unroll
+    for (unsigned i = 0; i < Count / 2; ++i) {
+      if (i >= distance) break;
+      const float kept = upper ? values[i + distance] : values[i];
+      const float sent = upper ? values[i] : values[i + distance];
+      values[i] = kept + __shfl_xor_sync(all_lanes, sent, distance);
+    }
+  }
+  return values[0];
+}
+
+/// The float32 sum of the pair `query * Rows + row`, in the lane of that number.
+template <Metric Kind, bool Half, unsigned Rows, unsigned Count>
+__device__ float sum_tile(unsigned dim, const Operand (&rows)[Rows],
+                          const Operand (&queries)[Count]) {
+  const auto load = [](Operand operand, unsigned first, bool half) {
+    const float4 values = load_four(operand.vector, first, half);
+    return Kind == Metric::cosine ? values * operand.factor : values;
+  };
+  constexpr unsigned carry = terms_per_carry * warp_size;
+  float total = 0;
+  for (unsigned start = 0; start < dim; start += carry) {
+    float sums[Rows * Count] = {};
+#pragma unroll(Rows * Count == 1 ? 4 : 1)
+    for (unsigned i = start + 4 * lane(); i < min(dim, start + carry); i += warp_width) {
+      float4 row_values[Rows];
+#pragma unroll
+      for (unsigned r = 0; r < Rows; ++r) row_values[r] = load(rows[r], i, Half);
+#pragma unroll
+      for (unsigned q = 0; q < Count; ++q) {
+        const float4 query = load(queries[q], i, false);
+#pragma unroll
+        for (unsigned r = 0; r < Rows; ++r) {
+          const float4 difference = query - row_values[r];
+          float& sum = sums[q * Rows + r];
+          sum = Kind == Metric::dot ? add_products(query, row_values[r], sum)
+                                    : add_products(difference, difference, sum);
+        }
+      }
+    }
+    total += sum_across(sums);
+  }
+  return total;
+}
+
+static __device__ __noinline__ float value_beyond_float(Metric metric, unsigned dim, bool half,
+                                                        const void* query, const void* row) {
+  const auto element = [=](unsigned i) {
+    return half ? __half2float(static_cast<const __half*>(row)[i]) : static_cast<const float*>(row)[i];
+  };
+  return value_in_double(metric, static_cast<const float*>(query), element, dim);
+}
+
+__device__ inline float value_of_pair(const TableView& table, float sum, Operand query,
+                                      Operand row) {
+  return sum_is_reliable(table.metric, sum, query.factor, row.factor)
+             ? value_of_sum(table.metric, sum)
+             : value_beyond_float(table.metric, table.dim, table.half, query.vector, row.vector);
+}
+
+/// Calls `use.template operator()<Kind, Half>()` for the table's metric and type.
+template <class Use>
+auto with_scoring(const TableView& table, Use use) {
+  const auto by_type = [&]<Metric Kind>() {
+    return table.half ? use.template operator()<Kind, true>() : use.template operator()<Kind, false>();
+  };
+  if (table.metric == Metric::l2) return by_type.template operator()<Metric::l2>();
+  if (table.metric == Metric::dot) return by_type.template operator()<Metric::dot>();
+  return by_type.template operator()<Metric::cosine>();
+}
+
+}  // namespace roost::cuda
