@@ -99,6 +99,8 @@ def _to_column(values: Any, what: str, rows: int) -> Array | list[Any]:
             return []
     if isinstance(values, str):
         return [values]
+    if isinstance(values, bytes | Set | Iterator):
+        raise wrong_type(what, "a number, a str, or a list or array of them", values)
     if not _starts_with_text(values):
         return to_array(values, what)
     # The node would let a list of one string stand for every row.
@@ -167,7 +169,7 @@ def _from_items(items: Collection[Any], what: str) -> Array:
         if len(shapes) > 1:
             raise Error("invalid", f"{what}: ragged items, of shapes {shapes[0]} and {shapes[-1]}")
     array = np.array(items)
-    if array.dtype.kind in "biu" or types == {float} or array.size == 0:
+    if array.dtype.kind in "biu" or types <= {float, np.float64} or array.size == 0:
         return array
     if array.dtype.kind == "O" or array.dtype == np.float64:
         return _keep_integers(items, array, what)

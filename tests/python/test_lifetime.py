@@ -1,5 +1,6 @@
 """Threads, forks, closing, and the interpreter's exit."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -77,6 +78,7 @@ def test_calls_keep_no_reference_to_their_arguments(local):
         table.search(vectors, ids=ids, k="many")
     with fails("invalid"):
         table.update(ids, colour=ids)
+    gc.collect()  # The tracebacks held them.
     assert (sys.getrefcount(ids), sys.getrefcount(vectors)) == before
 
 
