@@ -55,10 +55,15 @@ def present_devices():
 
 
 @pytest.fixture(scope="session")
-def server(present_devices):
-    """The address of a server that the tests share, on the GPU if one is tested."""
-    gpus = [name for name in present_devices if name.startswith("cuda")]
-    with serving((gpus or present_devices)[0]) as (address, _):
+def main_device(present_devices):
+    """The GPU if one is tested, else the first test device."""
+    return next((name for name in present_devices if name.startswith("cuda")), present_devices[0])
+
+
+@pytest.fixture(scope="session")
+def server(main_device):
+    """The address of a server that the tests share."""
+    with serving(main_device) as (address, _):
         yield address
 
 

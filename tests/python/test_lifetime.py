@@ -17,13 +17,13 @@ from reference import assert_nearest, fails
 
 
 @pytest.fixture(params=["embedded", "socket"])
-def run_with_client(request, present_devices):
+def run_with_client(request, main_device):
     """Runs a script that is given a client `db`, and expects a silent success."""
     if request.param == "socket":
         request.getfixturevalue("remote")  # It empties the server afterwards.
         start = f"roost.connect({request.getfixturevalue('server')!r})"
     else:
-        start = f"roost.open(':memory:', devices={present_devices!r})"
+        start = f"roost.open(':memory:', devices=[{main_device!r}])"
 
     def run(script):
         source = f"import roost\ndb = {start}\n{textwrap.dedent(script)}"
