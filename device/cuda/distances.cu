@@ -44,8 +44,8 @@ void score_all(Context& context, const TableView& table, RowSet rows, const Pack
                float* matrix) {
   const std::size_t tiles =
       std::size_t{ceil_div(rows.count, tile_height)} * ceil_div(queries.count, tile_width);
-  const auto kernel =
-      with_scoring(table, []<Metric Kind, bool Half>() { return score_kernel<Kind, Half>; });
+  const auto kernel = with_scoring(
+      table, []<Metric Kind, bool Half>(Scoring<Kind, Half>) { return score_kernel<Kind, Half>; });
   launch_warps(context, kernel, tiles, table, rows, queries, matrix);
 }
 

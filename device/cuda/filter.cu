@@ -97,7 +97,8 @@ void fill_set(Context& context, const CellSet& set, std::span<const std::int64_t
 std::uint32_t filter(Context& context, const TableView& table, RowSet rows, const Filter& filter,
                      Slot* passed) {
   const unsigned words = ceil_div(rows.count, warp_size);
-  Marks marks{.block_words = round_up(ceil_div(words, 8 * context.processors()), threads / warp_size)};
+  Marks marks{.block_words =
+                  round_up(ceil_div(words, 8 * context.processors()), threads / warp_size)};
   const unsigned blocks = ceil_div(words, marks.block_words);
   const Buffer scratch = carve(context.pool(), [&](Carver& carver) {
     marks.words = carver.take<unsigned>(std::size_t{blocks} * marks.block_words);

@@ -57,8 +57,8 @@ __device__ bool is_last_block(QueryState& state) {
 __device__ void rank(const Ranking& ranking, unsigned query, unsigned count, unsigned scored,
                      Shared& shared) {
   const Hit* hits = ranking.hits + std::size_t{query} * ranking.capacity;
-  Hit* sorted = ranking.k <= most_hits_on_chip ? shared.hits
-                                               : ranking.spill + std::size_t{query} * ranking.k;
+  Hit* sorted =
+      ranking.k <= most_hits_on_chip ? shared.hits : ranking.spill + std::size_t{query} * ranking.k;
   // Sorting a few too many is quicker than selecting first.
   const unsigned kept = count <= 512 ? max(count, ranking.k) : ranking.k;
   count = gather_best(
@@ -73,7 +73,8 @@ __device__ void rank(const Ranking& ranking, unsigned query, unsigned count, uns
 }
 
 __global__ void __launch_bounds__(threads)
-    sample_kernel(Metric metric, Tiles sample, PackedQueries queries, BoundLists lists, unsigned k) {
+    sample_kernel(Metric metric, Tiles sample, PackedQueries queries, BoundLists lists,
+                  unsigned k) {
   __shared__ Shared shared;
   __shared__ unsigned within;
   const unsigned query = blockIdx.x;
@@ -111,7 +112,8 @@ __device__ void score_queue(const Finish& finish, unsigned query, const Slot* qu
     const std::int64_t id = finish.table.id(queue[i]);
     const float sum = sum_tile<Kind, Half>(finish.table.dim, rows, queries);
     if (lane() != 0) continue;
-    hits[i] = {flip_for_rank(Kind, value_of_pair(finish.table, sum, queries[0], rows[0])), queue[i], id};
+    hits[i] = {flip_for_rank(Kind, value_of_pair(finish.table, sum, queries[0], rows[0])), queue[i],
+               id};
   }
 }
 
@@ -147,7 +149,8 @@ __global__ void __launch_bounds__(threads) finish_kernel(const __grid_constant__
     for (unsigned j = 0; j < queue_size / threads; ++j) {
       const unsigned i = start + j * threads * gridDim.x + own;
       if (!(lower[j] <= cutoff)) continue;
-      shared.queue[atomicAdd(&queued, 1)] = lists.slots == nullptr ? rows[i] : lists.slots[list + i];
+      shared.queue[atomicAdd(&queued, 1)] =
+          lists.slots == nullptr ? rows[i] : lists.slots[list + i];
     }
     __syncthreads();
     const unsigned size = queued;
@@ -197,8 +200,8 @@ void finish(Context& context, const TableView& table, RowSet rows, const PackedQ
   // Every block of a query works out its cutoff, which for a dense list is much of the work.
   const unsigned useful = lists.slots == nullptr ? 4 + ranking.k / 32 : 32;
   const unsigned blocks = std::clamp(context.processors() / queries.count, 1U, useful);
-  const auto kernel =
-      with_scoring(table, []<Metric Kind, bool Half>() { return finish_kernel<Kind, Half>; });
+  const auto kernel = with_scoring(
+      table, []<Metric Kind, bool Half>(Scoring<Kind, Half>) { return finish_kernel<Kind, Half>; });
   launch(context, kernel, {blocks, queries.count}, threads,
          Finish{table, rows, queries, lists, ranking});
 }

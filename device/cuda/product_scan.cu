@@ -25,7 +25,8 @@ struct Piece {
 __global__ void gather_kernel(TableView table, Tiles tiles, Piece piece) {
   const std::size_t row = warp_index();
   warp_copy<uint4>(piece.codes + row * table.code_bytes,
-                   table.codes(slot_of(tiles, piece.first + row)), table.code_bytes / sizeof(uint4));
+                   table.codes(slot_of(tiles, piece.first + row)),
+                   table.code_bytes / sizeof(uint4));
 }
 
 __global__ void sift_kernel(TableView table, Tiles tiles, Piece piece, PackedQueries queries,

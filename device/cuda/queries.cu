@@ -9,9 +9,9 @@ namespace {
 __device__ char4& code_word(const TableView& table, const PackedQueries& queries, unsigned query,
                             unsigned first) {
   const unsigned stride = code_stride(table);
-  const unsigned offset = queries.for_cublas
-                              ? query * stride + first
-                              : query / 8 * 8 * stride + first / 64 * 512 + query % 8 * 64 + first % 64;
+  const unsigned offset =
+      queries.for_cublas ? query * stride + first
+                         : query / 8 * 8 * stride + first / 64 * 512 + query % 8 * 64 + first % 64;
   return *reinterpret_cast<char4*>(queries.codes + offset);
 }
 

@@ -167,8 +167,8 @@ __global__ void __launch_bounds__(warps* warp_size, Blocks)
         continue;
       }
       const float cutoff = cutoffs[local];
-      const float least = fminf(fminf(bounds[0].lower, bounds[1].lower),
-                                fminf(bounds[2].lower, bounds[3].lower));
+      const float least =
+          fminf(fminf(bounds[0].lower, bounds[1].lower), fminf(bounds[2].lower, bounds[3].lower));
       if (least > cutoff) continue;
 #pragma unroll
       for (unsigned row = 0; row < 4; ++row) {

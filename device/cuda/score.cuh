@@ -23,17 +23,18 @@ __device__ inline Operand query_operand(const TableView& table, const PackedQuer
   return {queries.values + std::size_t{query} * value_stride(table), queries.meta[query].factor};
 }
 
-/// Sums each of `Count` values over the warp, and leaves sum `lane() % Count` in each lane. With
-/// many values, every exchange halves those that a lane still holds.
-template <unsigned Count>
-__device__ float sum_across(float (&values)[Count]) {
-  static_assert(Count == 1 || Count == warp_size);
-  if constexpr (Count == 1) return warp_sum(values[0]);
+__device__ inline float sum_across(float (&values)[1]) {
+  return warp_sum(values[0]);
+}
+
+/// Sums each of the values over the warp, and leaves each sum in the lane of its number. Every
+/// exchange halves the values that a lane still holds.
+__device__ inline float sum_across(float (&values)[warp_size]) {
 #pragma unroll
-  for (unsigned distance = Count / 2; distance > 0; distance /= 2) {
+  for (unsigned distance = warp_size / 2; distance > 0; distance /= 2) {
     const bool upper = (lane() & distance) != 0;
 #pragma unroll
-    for (unsigned i = 0; i < Count / 2; ++i) {
+    for (unsigned i = 0; i < warp_size / 2; ++i) {
       if (i >= distance) break;
       const float kept = upper ? values[i + distance] : values[i];
       const float sent = upper ? values[i] : values[i + distance];
@@ -55,7 +56,7 @@ __device__ float sum_tile(unsigned dim, const Operand (&rows)[Rows],
   float total = 0;
   for (unsigned start = 0; start < dim; start += carry) {
     float sums[Rows * Count] = {};
-#pragma unroll(Rows * Count == 1 ? 4 : 1)
+#pragma unroll(Rows* Count == 1 ? 4 : 1)
     for (unsigned i = start + 4 * lane(); i < min(dim, start + carry); i += warp_width) {
       float4 row_values[Rows];
 #pragma unroll
@@ -80,7 +81,8 @@ __device__ float sum_tile(unsigned dim, const Operand (&rows)[Rows],
 static __device__ __noinline__ float value_beyond_float(Metric metric, unsigned dim, bool half,
                                                         const void* query, const void* row) {
   const auto element = [=](unsigned i) {
-    return half ? __half2float(static_cast<const __half*>(row)[i]) : static_cast<const float*>(row)[i];
+    return half ? __half2float(static_cast<const __half*>(row)[i])
+                : static_cast<const float*>(row)[i];
   };
   return value_in_double(metric, static_cast<const float*>(query), element, dim);
 }
@@ -92,15 +94,17 @@ __device__ inline float value_of_pair(const TableView& table, float sum, Operand
              : value_beyond_float(table.metric, table.dim, table.half, query.vector, row.vector);
 }
 
-/// Calls `use.template operator()<Kind, Half>()` for the table's metric and type.
-template <class Use>
+template <Metric Kind, bool Half>
+struct Scoring {};
+
+/// Calls `use` with the `Scoring` of the table's metric and type.
+template <Metric Kind = Metric::l2, class Use>
 auto with_scoring(const TableView& table, Use use) {
-  const auto by_type = [&]<Metric Kind>() {
-    return table.half ? use.template operator()<Kind, true>() : use.template operator()<Kind, false>();
-  };
-  if (table.metric == Metric::l2) return by_type.template operator()<Metric::l2>();
-  if (table.metric == Metric::dot) return by_type.template operator()<Metric::dot>();
-  return by_type.template operator()<Metric::cosine>();
+  if constexpr (Kind != Metric::dot) {
+    constexpr auto next = static_cast<Metric>(static_cast<int>(Kind) + 1);
+    if (table.metric != Kind) return with_scoring<next>(table, use);
+  }
+  return table.half ? use(Scoring<Kind, true>()) : use(Scoring<Kind, false>());
 }
 
 }  // namespace roost::cuda

@@ -20,7 +20,8 @@ constexpr std::size_t most_queries = 1024;
 /// As many of `count` queries as staging holds, with their hits, and scratch of `bytes_each`.
 unsigned queries_that_fit(const TableView& table, unsigned count, unsigned k,
                           std::size_t bytes_each) {
-  const std::size_t staged = value_stride(table) * sizeof(float) + k * sizeof(Hit) + sizeof(Outcome);
+  const std::size_t staged =
+      value_stride(table) * sizeof(float) + k * sizeof(Hit) + sizeof(Outcome);
   const std::size_t fit =
       std::min({most_queries, Staging::capacity_bytes / 2 / staged, scratch_bytes / bytes_each});
   // A scan pays for whole tiles of queries.

@@ -78,7 +78,8 @@ __device__ void warp_copy(void* to, const void* from, unsigned count) {
     T held[8];
 #pragma unroll
     for (unsigned i = 0; i < 8; ++i) {
-      if (first + i * warp_size < count) held[i] = static_cast<const T*>(from)[first + i * warp_size];
+      if (first + i * warp_size < count)
+        held[i] = static_cast<const T*>(from)[first + i * warp_size];
     }
 #pragma unroll
     for (unsigned i = 0; i < 8; ++i) {
