@@ -1,8 +1,6 @@
 // What the operations of a CUDA device work with: its stream, pool and staging memory.
 #include "device/cuda/context.hpp"
 
-#include <cublas_v2.h>
-
 #include <cstring>
 
 #include "core/fail.hpp"
@@ -35,6 +33,11 @@ void check(CUresult status) {
   const char* text = nullptr;
   cuGetErrorString(status, &text);
   fail(ErrorKind::unavailable, "CUDA: {}", text != nullptr ? text : "the driver does not work");
+}
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(ErrorKind::unavailable, "cuBLAS: {}", cublasGetStatusString(status));
 }
 
 Staging::Staging(cudaStream_t stream) : stream_(stream) {
@@ -80,7 +83,7 @@ Context::~Context() {
   if (cublas_ != nullptr) cublasDestroy(cublas_);
 }
 
-cublasContext* Context::cublas() {
+cublasHandle_t Context::cublas() {
   if (cublas_ == nullptr) {
     const cublasStatus_t status = cublasCreate(&cublas_);
     if (status != CUBLAS_STATUS_SUCCESS) {

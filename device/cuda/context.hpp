@@ -8,8 +8,6 @@
 #include "device/cuda/runtime.hpp"
 #include "device/device.hpp"
 
-struct cublasContext;
-
 namespace roost::cuda {
 
 /// Pinned memory that kernels read and write in place. For small requests that is much quicker
@@ -65,7 +63,7 @@ class Context final : private Driver {
   void wait() { staging_.drain(); }
 
   /// Made on first use, which takes a tenth of a second.
-  cublasContext* cublas();
+  cublasHandle_t cublas();
 
  private:
   std::byte* allocate_slab(std::size_t bytes) override;
@@ -75,7 +73,7 @@ class Context final : private Driver {
   std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> stream_;
   Staging staging_;
   BufferPool pool_;
-  cublasContext* cublas_ = nullptr;
+  cublasHandle_t cublas_ = nullptr;
 };
 
 }  // namespace roost::cuda

@@ -1,9 +1,6 @@
 // The int8 scan as a matrix product in cuBLAS, over pieces that stay in the L2 cache.
-#include <cublas_v2.h>
-
 #include <algorithm>
 
-#include "core/fail.hpp"
 #include "device/cuda/lists.cuh"
 #include "device/scratch.hpp"
 
@@ -53,11 +50,6 @@ __global__ void sift_kernel(TableView table, Tiles tiles, Piece piece, PackedQue
       append(lists, queries.states, query, slot, bounds);
     }
   }
-}
-
-void check(cublasStatus_t status) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail(ErrorKind::unavailable, "cuBLAS: {}", cublasGetStatusString(status));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
-// Errors and contexts of the CUDA runtime and driver.
+// Errors and contexts of the CUDA runtime, the driver and cuBLAS.
 #pragma once
 
+#include <cublas_v2.h>
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
@@ -9,6 +10,7 @@ namespace roost::cuda {
 /// Throw `unavailable`: after most failures, a context can do no more work.
 void check(cudaError_t status);
 void check(CUresult status);
+void check(cublasStatus_t status);
 
 /// Makes a context current for a scope, where no failure can be reported.
 class ContextScope {
