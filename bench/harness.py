@@ -88,7 +88,7 @@ class Bench:
         """Reports a failure and goes on, so that it does not cost the other rows."""
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.verdicts["FAILED"] += 1
             place = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{os.path.basename(place.filename)}:{place.lineno}"

@@ -9,3 +9,8 @@ target_compile_definitions(roost_cli PRIVATE ROOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(roost_cli PRIVATE roost_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Optimising the argument parser takes longer than compiling the rest of the program.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(TARGET roost_cuda)
+  # Nothing links the module, and without it a server would quietly use the CPU.
+  add_dependencies(roost_cli roost_cuda)
+endif()
