@@ -47,6 +47,8 @@ def objection(path: Path, header: str) -> str | None:
     if folder == "include" and target != "roost" and not re.fullmatch(r"\w+", header):
         return "public headers use only each other and the standard library"
     owner = path.parts[1] if folder == "tests" else folder
+    if owner == "support":  # It opens the devices that all tests run on.
+        owner = "device"
     for pattern, owners in CONFINED.items():
         if re.match(pattern, header) and owner not in owners:
             return f"it belongs in {owners[0]}/"

@@ -6,10 +6,10 @@ import sys
 import time
 
 import torch
-import wire
 
 import gallery
 import search
+import wire
 from harness import Bench
 
 BENCHMARKS = {"search": search.run, "gallery": gallery.run, "wire": wire.run}
