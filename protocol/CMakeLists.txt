@@ -1,18 +1,20 @@
 # Cap'n Proto's own CMake package fails in a project that does not enable C.
 find_program(CAPNP capnp REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(capnp_rpc REQUIRED IMPORTED_TARGET capnp-rpc)
+pkg_check_modules(capnp_rpc REQUIRED IMPORTED_TARGET GLOBAL capnp-rpc)
 
-add_custom_command(OUTPUT roost.capnp.c++ roost.capnp.h
-  COMMAND ${CAPNP} compile -oc++ --src-prefix=${CMAKE_CURRENT_SOURCE_DIR}
-          ${CMAKE_CURRENT_SOURCE_DIR}/roost.capnp
-  DEPENDS roost.capnp VERBATIM)
+# Compiles a schema in the current folder. Whatever includes its header links `target`.
+function(roost_add_schema target schema)
+  add_custom_command(OUTPUT ${schema}.c++ ${schema}.h
+    COMMAND ${CAPNP} compile -oc++ --src-prefix=${CMAKE_CURRENT_SOURCE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema} VERBATIM)
+  add_library(${target} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${schema}.c++)
+  target_include_directories(${target} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${target} PUBLIC PkgConfig::capnp_rpc)
+endfunction()
 
-# The compiled schema. Whatever includes a Cap'n Proto header links this.
-add_library(roost_schema OBJECT ${CMAKE_CURRENT_BINARY_DIR}/roost.capnp.c++)
-target_include_directories(roost_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(roost_schema PUBLIC PkgConfig::capnp_rpc)
-
+roost_add_schema(roost_schema roost.capnp)
 target_sources(roost PRIVATE
   codec.cpp errors.cpp frames.cpp link.cpp loop.cpp remote.cpp server.cpp session.cpp
   socket_stream.cpp unix_socket.cpp)

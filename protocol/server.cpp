@@ -116,12 +116,12 @@ std::uint64_t host_bytes() {
 class RpcServer::Impl {
  public:
   Impl(Client client, const ServerOptions& options)
-      : path_(options.socket.empty() ? default_socket_path() : options.socket),
+      : client_(std::move(client)),
+        path_(options.socket.empty() ? default_socket_path() : options.socket),
         listener_(path_),
         watch_(loop_, listener_.fd()),
         budget_(options.transfer_bytes.value_or(protocol::host_bytes() / 2)),
-        thread_(protocol::start_thread("roost-server",
-                                       [this, client = std::move(client)] { serve(client); })) {}
+        thread_(protocol::start_thread("roost-server", [this] { serve(); })) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
@@ -134,9 +134,9 @@ class RpcServer::Impl {
   [[nodiscard]] std::string address() const { return "unix:" + path_; }
 
  private:
-  void serve(const Client& client) {
+  void serve() {
     kj::WaitScope scope(loop_.events());
-    protocol::Relay relay(client, loop_);
+    protocol::Relay relay(client_, loop_);
     const protocol::Ask ask = std::bind_front(&protocol::Relay::ask, &relay);
     {
       const protocol::Acceptor acceptor(loop_, listener_.fd(), watch_, ask, budget_);
@@ -149,6 +149,7 @@ class RpcServer::Impl {
     scope.cancelAllDetached();  // Calls in progress outlive their connections.
   }
 
+  Client client_;  // First, so that the socket has gone before a last copy closes the node.
   std::string path_;
   protocol::UnixListener listener_;
   protocol::Loop loop_;

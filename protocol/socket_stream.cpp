@@ -26,6 +26,9 @@ class SocketStream final : public kj::AsyncIoStream {
     ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
   }
 
+  // Closing would not tell the peer, if a forked child of the host has the descriptor too.
+  ~SocketStream() { shutdown(socket_.get(), SHUT_RDWR); }
+
   kj::Promise<size_t> tryRead(void* buffer, size_t least, size_t most) override {
     return loop_.next_round().then(
         [=, this] { return receive(static_cast<char*>(buffer), least, most, 0); });

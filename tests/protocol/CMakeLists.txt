@@ -1,5 +1,8 @@
 target_sources(roost_tests PRIVATE
-  codec_test.cpp messages_test.cpp remote_test.cpp server_test.cpp)
+  codec_test.cpp messages_test.cpp node_test.cpp remote_test.cpp server_test.cpp)
 # The compiler's library reads Cap'n Proto's text format.
 find_library(CAPNPC_LIBRARY capnpc HINTS ${capnp_rpc_LIBRARY_DIRS} REQUIRED)
-target_link_libraries(roost_tests PRIVATE roost_schema ${CAPNPC_LIBRARY})
+# Linked at one remove, the schema gives its header but no second copy of what libroost holds.
+add_library(roost_test_schema INTERFACE)
+target_link_libraries(roost_test_schema INTERFACE roost_schema ${CAPNPC_LIBRARY})
+target_link_libraries(roost_tests PRIVATE roost_test_schema)

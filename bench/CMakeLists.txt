@@ -1,0 +1,3 @@
+roost_add_schema(roost_echo_schema echo.capnp)
+add_executable(roost_bench_wire wire.cpp)
+target_link_libraries(roost_bench_wire PRIVATE roost_internal roost_echo_schema)
