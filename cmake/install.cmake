@@ -21,7 +21,8 @@ install(TARGETS roost EXPORT roost
 
 if(TARGET roost_cuda)
   # libroost.so loads it from its own folder. It keeps the path to the toolkit that built it.
-  set_target_properties(roost_cuda PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  get_directory_property(toolkit DIRECTORY device/cuda DEFINITION CUDAToolkit_LIBRARY_DIR)
+  set_target_properties(roost_cuda PROPERTIES INSTALL_RPATH "$ORIGIN;${toolkit}")
   install(TARGETS roost_cuda DESTINATION ${library_dir})
 endif()
 
