@@ -15,7 +15,7 @@ NOT_TENSORS = [
     ([[1, 2], [3]], "ragged"),
     ([1, [2]], "ragged"),
     (ENDLESS, "nested too deeply"),
-    (np.ones((1,) * 32)[None].tolist(), "33 axes"),
+    ([np.ones((1,) * 32).tolist()], "(limit is|dimension of) 32"),
     (np.ones(2, complex), "complex128"),
     ([1j], "complex"),
     (np.array([1, 2], object), "object"),
