@@ -3,6 +3,7 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
+#include <caf/logger.hpp>
 #include <caf/send.hpp>
 #include <condition_variable>
 
@@ -36,6 +37,8 @@ struct Actors {
       devices.push_back({spawn_device_actor(system, store, batches), store});
     }
     coordinator = spawn_coordinator(system, directory, devices);
+    // CAF leaves a reference on this thread, for which closing on any other would wait for ever.
+    caf::logger::set_current_actor_system(nullptr);
   }
   Actors(const Actors&) = delete;
   Actors& operator=(const Actors&) = delete;

@@ -21,6 +21,7 @@ using Picks = std::vector<Pick>;
 template <class Part>
 std::vector<Part> parts_as(std::vector<Reply>& replies) {
   std::vector<Part> parts;
+  parts.reserve(replies.size());
   for (Reply& reply : replies) parts.push_back(std::get<Part>(std::move(reply)));
   return parts;
 }
@@ -125,6 +126,7 @@ DistanceMatrix merge_distances(const Distances& request, const std::vector<Dista
     picks = pick_as_asked(*request.rows.ids, parts);
   } else {
     std::vector<std::pair<std::size_t, std::size_t>> ranges;
+    ranges.reserve(parts.size());
     for (const DistanceMatrix& part : parts) ranges.emplace_back(0, part.ids.size());
     const auto id_of = [&](Pick pick) {
       return parts[pick.shard].ids.values<std::int64_t>()[pick.item];

@@ -70,7 +70,7 @@ bool store(From value, To& out) {
   } else {
     // Both ends are zero or a power of two, and so exact as floats.
     constexpr auto low = static_cast<From>(std::numeric_limits<To>::min());
-    constexpr auto end = static_cast<From>(std::numeric_limits<To>::max() / 2 + To{1}) * 2;
+    constexpr auto end = static_cast<From>(To{1} << (std::numeric_limits<To>::digits - 1)) * 2;
     out = static_cast<To>(value >= low && value < end ? value : 0);
     return static_cast<From>(out) == value;
   }

@@ -1,5 +1,5 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(highway REQUIRED IMPORTED_TARGET GLOBAL libhwy)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET GLOBAL libhwy libhwy-contrib)
 
 target_sources(roost PRIVATE
   buffer_pool.cpp device.cpp open_devices.cpp
@@ -7,5 +7,5 @@ target_sources(roost PRIVATE
   cpu/query_block.cpp cpu/search.cpp cpu/workers.cpp
   deferred/deferred_device.cpp)
 set_source_files_properties(cpu/kernels.cpp TARGET_DIRECTORY roost
-  PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno")
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 target_link_libraries(roost PRIVATE PkgConfig::highway ${CMAKE_DL_LIBS})

@@ -7,6 +7,7 @@
 // pair is scored again in float64.
 #pragma once
 
+#include <bit>
 #include <cmath>
 
 #include "device/table_view.hpp"
@@ -26,14 +27,15 @@ ROOST_PORTABLE float vector_factor(Metric metric, double squares, bool has_tiny_
 }
 
 ROOST_PORTABLE bool sum_is_reliable(Metric metric, float sum, float query_factor, float factor) {
-  if (!(fabsf(sum) < infinity)) return false;
-  return metric != Metric::l2 || sum > 1e-25F || query_factor * factor != 0;
+  const bool may_have_vanished = metric == Metric::l2 && query_factor * factor == 0;
+  return fabsf(sum) < infinity && fabsf(sum) >= (may_have_vanished ? 1e-25F : 0);
 }
 
 template <class Real>
 ROOST_PORTABLE float value_of_sum(Metric metric, Real sum) {
   if (metric == Metric::l2) return static_cast<float>(std::sqrt(sum));
-  return metric == Metric::dot ? static_cast<float>(sum) : fminf(static_cast<float>(sum) / 2, 2);
+  if (metric == Metric::dot) return static_cast<float>(sum);
+  return sum < 4 ? static_cast<float>(sum) / 2 : 2;
 }
 
 /// `row(i)` gives an element of the row as a float.
@@ -63,6 +65,16 @@ ROOST_PORTABLE float value_in_double(Metric metric, const float* query, Row row,
 /// Turns a value into a key, of which the smallest is best, and back. Zero keeps one sign.
 ROOST_PORTABLE float flip_for_rank(Metric metric, float value) {
   return metric == Metric::dot ? 0.0F - value : value;
+}
+
+/// Unsigned bits in the order of the floats.
+ROOST_PORTABLE std::uint32_t ordered_bits(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return bits ^ (bits >> 31 != 0 ? ~0U : 1U << 31);
+}
+
+ROOST_PORTABLE float ordered_float(std::uint32_t bits) {
+  return std::bit_cast<float>(bits ^ (bits >> 31 != 0 ? 1U << 31 : ~0U));
 }
 
 struct alignas(16) Hit {

@@ -9,34 +9,39 @@
 
 namespace roost::cpu {
 
-/// The `k` least values offered, as a heap with the greatest on top.
+/// A hit as one number, in the order of the ranking.
+__extension__ using RankedHit = unsigned __int128;
+
+/// The `k` least values offered. They are sorted in batches, which vectorises where a heap cannot.
 template <class T>
 class Least {
  public:
-  Least(Carver& carver, std::uint32_t k) : values_(carver.take<T>(k)), k_(k) {}
+  Least(Carver& carver, std::uint32_t k, T none)
+      : k_(k),
+        capacity_(k + std::max(k / 2, 6U)),
+        values_(carver.take<T>(capacity_)),
+        limit_(none) {}
 
-  /// Whether the `k`-th least has changed.
-  bool offer(const T& value) {
-    if (size_ < k_) {
-      values_[size_++] = value;
-      if (full()) std::make_heap(values_, values_ + size_);
-      return full();
-    }
-    if (!(value < top())) return false;
-    std::pop_heap(values_, values_ + size_);
-    values_[size_ - 1] = value;
-    std::push_heap(values_, values_ + size_);
-    return true;
+  /// Whether `limit` has fallen.
+  bool offer(T value) {
+    if (!(value < limit_)) return false;
+    values_[size_++] = value;
+    return (size_ == k_ || size_ == capacity_) && settle();
   }
 
-  [[nodiscard]] bool full() const { return size_ == k_; }
-  [[nodiscard]] const T& top() const { return values_[0]; }
-  [[nodiscard]] std::span<T> values() const { return {values_, size_}; }
+  /// Sorts the values and keeps `k`. Says whether there are that many.
+  bool settle();
+
+  /// No less than the `k`-th least.
+  [[nodiscard]] T limit() const { return limit_; }
+  [[nodiscard]] std::span<const T> values() const { return {values_, size_}; }
 
  private:
-  T* values_;
   std::uint32_t k_;
+  std::uint32_t capacity_;
   std::uint32_t size_ = 0;
+  T* values_;
+  T limit_;
 };
 
 /// Scoring a row costs a trip to memory, so it is put off until the bounds have done all that they
@@ -48,10 +53,8 @@ class Collector {
 
   void offer_bound(Slot slot, Bound bound);
 
-  void offer_value(Slot slot, float value) {
-    const float key = flip_for_rank(table_->metric, value);
-    if (!hits_.full() || key <= hits_.top().key) offer_hit({key, slot, table_->id(slot)});
-  }
+  /// Offers exact values, with the slot and the id of each.
+  void offer_values(std::span<const float> values, const Slot* slots, const std::int64_t* ids);
 
   /// Takes over the bounds and hits of another thread. They prune candidates, so they come first.
   void merge_cutoffs(const Collector& other);
@@ -63,13 +66,12 @@ class Collector {
   [[nodiscard]] std::uint64_t scored() const { return scored_; }
 
  private:
-  struct Candidate {
-    float lower;
-    Slot slot;
-  };
+  /// The lower bound above the slot, so that candidates sort as numbers.
+  using Candidate = std::uint64_t;
 
-  void offer_upper(float upper);
-  void offer_hit(const Hit& hit);
+  void cut_by_uppers();
+  void cut_by_hits();
+  [[nodiscard]] Candidate last_candidate() const;
   void add(Candidate candidate);
   void prune();
   void score_candidates();
@@ -79,7 +81,7 @@ class Collector {
   PackedQueries query_;
   float* cutoff_;
   Least<float> uppers_;
-  Least<Hit> hits_;
+  Least<RankedHit> hits_;
   std::uint32_t capacity_;
   Candidate* candidates_;
   std::uint32_t size_ = 0;

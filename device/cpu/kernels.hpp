@@ -53,8 +53,8 @@ struct Kernels {
   /// Fills in the rest of one query from its values.
   void (*pack_query)(const TableView& table, const PackedQueries& query, float* scratch);
 
-  /// Offers every pair whose lower bound is within its query's cutoff. `panel` holds `panel_rows`
-  /// times `padded_width` bytes.
+  /// Offers every pair whose lower bound is within its query's cutoff. The range begins at a
+  /// multiple of `panel_rows`, and `panel` holds that many times `padded_width` bytes.
   void (*scan)(const TableView& table, RowRange range, const PackedQueries& queries,
                const float* cutoffs, std::uint8_t* panel, ScanSink& sink);
 

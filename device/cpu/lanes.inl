@@ -14,13 +14,43 @@ constexpr bool has_32_registers = lanes == 16;
 
 template <class Tag, class Mask>
 HWY_INLINE std::uint64_t mask_bits(Tag tag, Mask mask) {
-  std::uint64_t bits = 0;
-  hn::StoreMaskBits(tag, mask, reinterpret_cast<std::uint8_t*>(&bits));
+  std::array<std::uint8_t, 8> bytes;
+  hn::StoreMaskBits(tag, mask, bytes.data());
+  // Reading more than was written would stall until the store has landed.
+  std::conditional_t<(hn::MaxLanes(Tag()) > 8), std::uint16_t, std::uint8_t> bits = 0;
+  std::memcpy(&bits, bytes.data(), sizeof bits);
   return bits;
 }
 
 HWY_INLINE float total(Floats values) {
   return hn::GetLane(hn::SumOfLanes(floats, values));
+}
+
+/// The even, and the odd, lanes of `low` followed by those of `high`.
+template <class Tag, class Vector>
+HWY_INLINE std::array<Vector, 2> deal(Tag tag, Vector low, Vector high) {
+#if HWY_TARGET == HWY_SCALAR
+  (void)tag;
+  return {low, high};
+#else
+  return {hn::ConcatEven(tag, high, low), hn::ConcatOdd(tag, high, low)};
+#endif
+}
+
+/// Reads `Count` vectors as records of `Count` lanes, and puts each field in a vector of its own.
+template <class Tag, class Vector, std::size_t Count>
+HWY_INLINE void transpose(Tag tag, std::array<Vector, Count>& vectors) {
+#pragma GCC unroll 4
+  for (std::size_t stage = 1; stage < Count; stage *= 2) {
+    std::array<Vector, Count> next;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; 2 * i < Count; ++i) {
+      const auto dealt = deal(tag, vectors[2 * i], vectors[2 * i + 1]);
+      next[i] = dealt[0];
+      next[i + Count / 2] = dealt[1];
+    }
+    vectors = next;
+  }
 }
 
 template <bool Half>

@@ -8,39 +8,60 @@ constexpr std::uint32_t tile_rows = 2 * lanes;
 constexpr std::uint32_t tile_queries = has_32_registers ? 12 : 5;
 static_assert(tile_rows <= panel_rows);
 
-struct Tile {
-  std::array<const std::uint8_t*, tile_rows> codes;
-  std::array<const RowMeta*, tile_rows> meta;
-  std::array<Slot, tile_rows> slots;
-
-  /// Past the end of the rows, it repeats the last one.
+/// A tile of consecutive slots, which lie in one page.
+class Run {
+ public:
   HWY_INLINE void locate(const TableView& table, RowSet rows, std::uint32_t first) {
-    for (std::uint32_t i = 0; i < tile_rows; ++i) {
-      slots[i] = rows[std::min(first + i, rows.count - 1)];
-      codes[i] = table.codes(slots[i]);
-      meta[i] = &table.meta(slots[i]);
-    }
+    first_ = first < rows.count ? first : 0;
+    codes_ = table.codes(first_);
+    meta_ = &table.meta(first_);
+    stride_ = table.code_bytes;
   }
+
+  [[nodiscard]] Slot slot(std::uint32_t row) const { return first_ + row; }
+  [[nodiscard]] const std::uint8_t* codes(std::uint32_t row) const {
+    return codes_ + row * stride_;
+  }
+  [[nodiscard]] const RowMeta* meta() const { return meta_; }
+
+  /// What to fetch while `row` of another tile is read at `offset`. Memory is quickest in order.
+  [[nodiscard]] const std::uint8_t* upcoming(std::uint32_t row, std::size_t offset) const {
+    return codes(row / lanes * lanes) + offset * lanes + row % lanes * sizeof(Ints);
+  }
+
+ private:
+  Slot first_;
+  const std::uint8_t* codes_;
+  const RowMeta* meta_;
+  std::size_t stride_;
 };
 
-HWY_INLINE void transpose(std::array<Ints, lanes>& square) {
-  if constexpr (lanes > 1) {
-#pragma GCC unroll 4
-    for (std::uint32_t stage = 1; stage < lanes; stage *= 2) {
-      std::array<Ints, lanes> next;
-#pragma GCC unroll 8
-      for (std::uint32_t i = 0; i < lanes / 2; ++i) {
-#if HWY_TARGET != HWY_SCALAR
-        next[i] = hn::ConcatEven(ints, square[2 * i + 1], square[2 * i]);
-        next[i + lanes / 2] = hn::ConcatOdd(ints, square[2 * i + 1], square[2 * i]);
-#endif
-      }
-      square = next;
+/// A tile of listed slots. Past the end of the list, it repeats the last one.
+class Scatter {
+ public:
+  HWY_INLINE void locate(const TableView& table, RowSet rows, std::uint32_t first) {
+    for (std::uint32_t i = 0; i < tile_rows; ++i) {
+      slots_[i] = rows.slots[std::min(first + i, rows.count - 1)];
+      codes_[i] = table.codes(slots_[i]);
+      meta_[i] = table.meta(slots_[i]);
     }
   }
-}
+
+  [[nodiscard]] Slot slot(std::uint32_t row) const { return slots_[row]; }
+  [[nodiscard]] const std::uint8_t* codes(std::uint32_t row) const { return codes_[row]; }
+  [[nodiscard]] const RowMeta* meta() const { return meta_.data(); }
+  [[nodiscard]] const std::uint8_t* upcoming(std::uint32_t row, std::size_t offset) const {
+    return codes_[row] + offset;
+  }
+
+ private:
+  std::array<Slot, tile_rows> slots_;
+  std::array<const std::uint8_t*, tile_rows> codes_;
+  std::array<RowMeta, tile_rows> meta_;
+};
 
 /// Makes `panel[word][row]` hold four codes of the tile, while those of `ahead` are fetched.
+template <class Tile>
 HWY_INLINE void fill_panel(const Tile& tile, const Tile& ahead, std::uint32_t words,
                            std::int32_t* panel) {
   for (std::uint32_t first = 0; first < tile_rows; first += lanes) {
@@ -48,11 +69,11 @@ HWY_INLINE void fill_panel(const Tile& tile, const Tile& ahead, std::uint32_t wo
       std::array<Ints, lanes> square;
 #pragma GCC unroll 16
       for (std::uint32_t i = 0; i < lanes; ++i) {
-        const auto* row = reinterpret_cast<const std::int32_t*>(tile.codes[first + i]);
+        const auto* row = reinterpret_cast<const std::int32_t*>(tile.codes(first + i));
         square[i] = hn::LoadU(ints, row + word);
-        __builtin_prefetch(ahead.codes[first + i] + word * 4, 0, 2);
+        __builtin_prefetch(ahead.upcoming(first + i, word * 4), 0, 2);
       }
-      transpose(square);
+      transpose(ints, square);
 #pragma GCC unroll 16
       for (std::uint32_t i = 0; i < lanes; ++i) {
         hn::Store(square[i], ints, panel + (word + i) * tile_rows + first);
@@ -97,17 +118,16 @@ constexpr auto multipliers(std::integer_sequence<std::uint32_t, Index...> /*coun
 }
 
 /// The meta of a tile, with a row in each lane.
-struct TileMeta {
-  alignas(64) std::array<float, tile_rows> scale, bias, error, norm;
-
-  HWY_INLINE void gather(const Tile& tile, const Tile& ahead) {
-    for (std::uint32_t i = 0; i < tile_rows; ++i) {
-      __builtin_prefetch(ahead.meta[i]);
-      scale[i] = tile.meta[i]->scale;
-      bias[i] = tile.meta[i]->bias;
-      error[i] = tile.meta[i]->error;
-      norm[i] = tile.meta[i]->norm;
+class TileMeta {
+ public:
+  HWY_INLINE TileMeta(const RowMeta* meta, const RowMeta* ahead) {
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < 8; ++i) {
+      fields_[i / 4][i % 4] = hn::LoadU(floats, reinterpret_cast<const float*>(meta) + i * lanes);
+      __builtin_prefetch(reinterpret_cast<const float*>(ahead) + i * lanes);
     }
+    transpose(floats, fields_[0]);
+    transpose(floats, fields_[1]);
   }
 
   /// A bit for each row whose lower bound, as `bound` gives it, is within the cutoff.
@@ -115,51 +135,58 @@ struct TileMeta {
                                   float cutoff) const {
     std::uint64_t bits = 0;
 #pragma GCC unroll 2
-    for (std::uint32_t i = 0; i < tile_rows; i += lanes) {
-      const Floats product = hn::ConvertTo(floats, hn::Load(ints, products + i));
-      Floats lower = hn::Mul(hn::Set(floats, query.weight), hn::Load(floats, &bias[i]));
-      lower = hn::NegMulAdd(hn::Mul(product, hn::Load(floats, &scale[i])),
-                            hn::Set(floats, query.scale), lower);
-      lower = hn::NegMulAdd(hn::Set(floats, query.norm), hn::Load(floats, &error[i]), lower);
-      lower = hn::NegMulAdd(hn::Set(floats, query.error), hn::Load(floats, &norm[i]), lower);
-      bits |= mask_bits(floats, hn::Le(lower, hn::Set(floats, cutoff))) << i;
+    for (std::size_t half = 0; half < 2; ++half) {
+      const auto& [scale, bias, error, norm] = fields_[half];
+      const Floats product = hn::ConvertTo(floats, hn::Load(ints, products + half * lanes));
+      Floats lower = hn::Mul(hn::Set(floats, query.weight), bias);
+      lower = hn::NegMulAdd(hn::Mul(product, scale), hn::Set(floats, query.scale), lower);
+      lower = hn::NegMulAdd(hn::Set(floats, query.norm), error, lower);
+      lower = hn::NegMulAdd(hn::Set(floats, query.error), norm, lower);
+      bits |= mask_bits(floats, hn::Le(lower, hn::Set(floats, cutoff))) << (half * lanes);
     }
     return bits;
   }
+
+ private:
+  std::array<std::array<Floats, 4>, 2> fields_;
 };
 
-void scan(const TableView& table, RowRange range, const PackedQueries& queries,
-          const float* cutoffs, std::uint8_t* panel_bytes, ScanSink& sink) {
+template <class Tile>
+void scan_tiles(const TableView& table, RowRange range, const PackedQueries& queries,
+                const float* cutoffs, std::int32_t* panel, ScanSink& sink) {
   static constexpr auto by_count =
       multipliers(std::make_integer_sequence<std::uint32_t, tile_queries>());
-  auto* panel = reinterpret_cast<std::int32_t*>(panel_bytes);
   const std::uint32_t words = table.code_bytes / 4;
   const std::uint32_t group = ceil_div(queries.count, ceil_div(queries.count, tile_queries));
   alignas(64) std::array<std::int32_t, std::size_t{tile_queries} * tile_rows> products;
   std::array<Tile, 2> tiles;
-  TileMeta meta;
 
   tiles[0].locate(table, range.rows, range.begin);
   for (std::uint32_t first = range.begin, turn = 0; first < range.end; first += tile_rows) {
     const Tile& tile = tiles[turn];
     Tile& ahead = tiles[turn ^= 1];
     ahead.locate(table, range.rows, first + tile_rows);
-    meta.gather(tile, ahead);
+    const TileMeta meta(tile.meta(), ahead.meta());
     fill_panel(tile, ahead, words, panel);
     const std::uint64_t real = (std::uint64_t{1} << std::min(tile_rows, range.end - first)) - 1;
 
     for (std::uint32_t start = 0; start < queries.count; start += group) {
-      const PackedQueries some =
-          queries.slice(table, start, std::min(group, queries.count - start));
+      const auto some = queries.slice(table, start, std::min(group, queries.count - start));
       by_count[some.count - 1](panel, words, some, padded_width(table), products.data());
       for (std::uint32_t q = 0; q < some.count; ++q) {
-        const std::int32_t* row_products = &products[std::size_t{q} * tile_rows];
-        std::uint64_t bits = meta.within(some.meta[q], row_products, cutoffs[start + q]) & real;
+        const std::int32_t* own = &products[std::size_t{q} * tile_rows];
+        std::uint64_t bits = meta.within(some.meta[q], own, cutoffs[start + q]) & real;
         for (; bits != 0; bits &= bits - 1) {
           const int i = __builtin_ctzll(bits);
-          sink.offer(start + q, tile.slots[i], bound(some.meta[q], *tile.meta[i], row_products[i]));
+          sink.offer(start + q, tile.slot(i), bound(some.meta[q], tile.meta()[i], own[i]));
         }
       }
     }
   }
+}
+
+void scan(const TableView& table, RowRange range, const PackedQueries& queries,
+          const float* cutoffs, std::uint8_t* panel, ScanSink& sink) {
+  const auto by_tile = range.rows.slots == nullptr ? scan_tiles<Run> : scan_tiles<Scatter>;
+  by_tile(table, range, queries, cutoffs, reinterpret_cast<std::int32_t*>(panel), sink);
 }

@@ -1,4 +1,5 @@
 // Exact search on the CPU: threads scan ranges of rows, then each query's finds are merged.
+#include <array>
 #include <atomic>
 #include <vector>
 
@@ -9,6 +10,8 @@ namespace {
 
 /// Rows between two looks at how well the bounds prune.
 constexpr std::uint32_t step_rows = 256;
+/// Not a power of two, or all queries' values would fall in the same few sets of the cache.
+constexpr std::size_t value_stride = step_rows + 16;
 constexpr std::size_t most_scratch_bytes = std::size_t{128} << 20;
 
 /// One thread's part of a search.
@@ -22,7 +25,7 @@ class alignas(64) Scanner final : public ScanSink {
         k_(k),
         cutoffs_(carver.take<float>(queries.count)),
         panel_(carver.take<std::uint8_t>(panel_rows * padded_width(table))),
-        values_(carver.take<float>(std::size_t{step_rows} * queries.count)),
+        values_(carver.take<float>(value_stride * queries.count)),
         collectors_(carver.take<Collector>(queries.count)) {
     for (std::uint32_t q = 0; q < queries.count; ++q) {
       if (collectors_ == nullptr) {
@@ -81,14 +84,16 @@ class alignas(64) Scanner final : public ScanSink {
   }
 
   void score_all(RowRange step) {
-    context_.kernels.score(table_, step, queries_, values_, step_rows);
-    for (std::uint32_t q = 0; q < queries_.count; ++q) {
-      const float* values = values_ + std::size_t{q} * step_rows;
-      for (std::uint32_t position = step.begin; position < step.end; ++position) {
-        collectors_[q].offer_value(step.rows[position], values[position - step.begin]);
-      }
+    context_.kernels.score(table_, step, queries_, values_, value_stride);
+    const std::uint32_t count = step.end - step.begin;
+    std::array<Slot, step_rows> slots;
+    std::array<std::int64_t, step_rows> ids;
+    for (std::uint32_t i = 0; i < count; ++i)
+      ids[i] = table_.id(slots[i] = step.rows[step.begin + i]);
+    for (std::size_t q = 0; q < queries_.count; ++q) {
+      collectors_[q].offer_values({values_ + q * value_stride, count}, slots.data(), ids.data());
     }
-    plain_pairs_ += std::uint64_t{step.end - step.begin} * queries_.count;
+    plain_pairs_ += std::uint64_t{count} * queries_.count;
   }
 
   static constexpr std::uint64_t first_plain_rows = 4096;

@@ -5,16 +5,6 @@
 
 namespace roost::cuda {
 
-/// Unsigned bits in the order of the floats.
-__device__ inline unsigned ordered_bits(float value) {
-  const unsigned bits = __float_as_uint(value);
-  return bits ^ (static_cast<int>(bits) < 0 ? ~0U : 1U << 31);
-}
-
-__device__ inline float ordered_float(unsigned bits) {
-  return __uint_as_float(bits ^ (static_cast<int>(bits) < 0 ? 1U << 31 : ~0U));
-}
-
 template <class Key>
 struct Kth {
   Key key;

@@ -123,12 +123,12 @@ BOOST_AUTO_TEST_CASE(a_refreshed_row_survives_a_concurrent_delete_of_old_rows) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(closing_answers_what_is_pending_and_refuses_the_rest) {
+BOOST_AUTO_TEST_CASE(closing_on_any_thread_answers_what_is_pending_and_refuses_the_rest) {
   const Client db = open_two();
   std::vector<std::future<Version>> puts;
   puts.reserve(20);
   for (int i = 0; i < 20; ++i) puts.push_back(db.async(Put{"x", id_range(0, 100'000)}));
-  db.close();
+  std::thread([&] { db.close(); }).join();
   for (auto& put : puts) BOOST_TEST(put.get().version > 0U);
   CHECK_FAILS(db.get("x"), unavailable, "closed");
 }
