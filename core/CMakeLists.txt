@@ -1,5 +1,6 @@
 target_sources(roost PRIVATE
-  client.cpp condition.cpp convert.cpp enums.cpp fail.cpp reply.cpp tensor.cpp text.cpp)
+  backup.cpp client.cpp condition.cpp convert.cpp enums.cpp fail.cpp files.cpp reply.cpp
+  tensor.cpp text.cpp)
 # Conversions and checks run over whole galleries, so their loops must vectorise.
 set_source_files_properties(convert.cpp TARGET_DIRECTORY roost
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

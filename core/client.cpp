@@ -2,7 +2,6 @@
 #include "roost/client.hpp"
 
 #include "core/fail.hpp"
-#include "core/spin.hpp"
 #include "core/text.hpp"
 
 namespace roost {
@@ -10,24 +9,63 @@ namespace {
 
 ObjectInfo table_info(const Client& client, const std::string& name) {
   ObjectInfo info = client.info(name);
-  if (!info.table) fail(ErrorKind::conflict, "{} is a tensor, not a table", quote(name));
-  return info;
+  if (info.table) return info;
+  fail(ErrorKind::conflict, "{} is a {}, not a table", quote(name), to_string(info.kind));
+}
+
+template <class Wanted>
+Wanted fetch(const Client& client, const std::string& name, GetOptions options) {
+  Value value = client.call(Get{name, std::move(options)}).value;
+  if (auto* wanted = std::get_if<Wanted>(&value)) return std::move(*wanted);
+  if (std::holds_alternative<Tuple>(value)) {
+    fail(ErrorKind::conflict, "{} is a tuple; name a field, or use get_tuple", quote(name));
+  }
+  fail(ErrorKind::conflict, "the value of {} is a tensor; use {}", quote(name),
+       std::holds_alternative<Tensor>(value) ? "get" : "get_gpu");
 }
 
 }  // namespace
 
-Reply Endpoint::call(Request request) {
-  Awaited<Reply> reply;
-  submit(std::move(request), [&](Reply value) { reply.set(std::move(value)); });
-  return reply.wait();
+Deadline deadline_after(Seconds timeout) {
+  if (!(timeout.count() >= 0)) invalid("the timeout is {}, but must be 0 or more", timeout.count());
+  return std::chrono::steady_clock::now() + std::chrono::duration_cast<Deadline::duration>(
+                                                std::min<Seconds>(timeout, Limits::longest_time));
+}
+
+Client Client::with_timeout(Seconds timeout) const {
+  deadline_after(timeout);
+  Client client = *this;
+  client.timeout_ = timeout;
+  return client;
 }
 
 std::uint64_t Client::put(std::string name, Tensor tensor, PutOptions options) const {
   return call(Put{std::move(name), std::move(tensor), std::move(options)}).version;
 }
 
-Tensor Client::get(std::string name) const {
-  return call(Get{std::move(name)});
+std::uint64_t Client::put_tuple(std::string name, Tuple fields, PutOptions options) const {
+  return call(Put{std::move(name), std::move(fields), std::move(options)}).version;
+}
+
+std::uint64_t Client::put_gpu(std::string name, GpuTensor tensor, PutOptions options) const {
+  return call(Put{std::move(name), std::move(tensor), std::move(options)}).version;
+}
+
+Tensor Client::get(const std::string& name, GetOptions options) const {
+  return fetch<Tensor>(*this, name, std::move(options));
+}
+
+Tuple Client::get_tuple(const std::string& name, GetOptions options) const {
+  return fetch<Tuple>(*this, name, std::move(options));
+}
+
+GpuTensor Client::get_gpu(const std::string& name, int gpu, GetOptions options) const {
+  options.gpu = gpu;
+  return fetch<GpuTensor>(*this, name, std::move(options));
+}
+
+std::uint64_t Client::wait(std::string name, Seconds timeout, std::uint64_t newer_than) const {
+  return with_timeout(timeout).call(Wait{std::move(name), newer_than}).version;
 }
 
 ObjectInfo Client::info(std::string name) const {

@@ -22,6 +22,7 @@ constexpr NameTable<14> dtype_names{"bool",     "int8",    "int16",   "int32",  
                                     "uint8",    "uint16",  "uint32",  "uint64", "float16",
                                     "bfloat16", "float32", "float64", "string"};
 constexpr NameTable<3> place_names{"cached", "device", "host"};
+constexpr NameTable<3> kind_names{"tensor", "tuple", "table"};
 constexpr NameTable<3> metric_names{"l2", "cosine", "dot"};
 
 template <class Enum, std::size_t N>
@@ -53,6 +54,9 @@ std::string_view to_string(Place place) {
 }
 std::string_view to_string(Metric metric) {
   return name_of("metric", metric_names, metric);
+}
+std::string_view to_string(ObjectKind kind) {
+  return name_of("kind", kind_names, kind);
 }
 DType parse_dtype(std::string_view name) {
   return parse<DType>("dtype", dtype_names, name);

@@ -1,6 +1,8 @@
 // The handle through which a program uses a node, embedded or remote.
 #pragma once
 
+#include <chrono>
+#include <filesystem>
 #include <functional>
 #include <future>
 #include <memory>
@@ -8,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "roost/limits.hpp"
 #include "roost/request.hpp"
 
 namespace roost {
@@ -16,8 +19,26 @@ namespace roost {
 /// and must not wait for or close the client that calls it.
 using Callback = std::function<void(Reply)>;
 
+using Seconds = std::chrono::duration<double>;
+using Deadline = std::chrono::steady_clock::time_point;
+
+/// Throws `invalid` if `timeout` is negative or NaN. One past `Limits::longest_time` is cut to it.
+Deadline deadline_after(Seconds timeout);
+
+struct CallOptions {
+  /// The reply is `timeout` then, unless the node is at work on memory that the request borrows
+  /// (`Tensor::view`), which it must finish first.
+  Deadline deadline = deadline_after(Limits::default_timeout);
+  /// Requests from one source for one name take effect in the order in which they were submitted.
+  /// A server gives each connection a number of its own, so that a read waits for no one else's
+  /// write to reach the disk.
+  std::uint64_t source = 0;
+  /// `call` asks this on its own thread, about every 50 ms while it waits. True moves the deadline
+  /// to now.
+  std::function<bool()> interrupted;
+};
+
 /// What a `Client` talks to. Threads may share it, and a failure is a reply that holds an `Error`.
-/// Requests for one name take effect in the order in which they were submitted.
 class Endpoint {
  public:
   Endpoint() = default;
@@ -25,10 +46,10 @@ class Endpoint {
   Endpoint& operator=(const Endpoint&) = delete;
   virtual ~Endpoint() = default;
 
-  virtual void submit(Request request, Callback done) = 0;
+  virtual void submit(Request request, const CallOptions& options, Callback done) = 0;
 
-  /// Waits for the reply. An endpoint overrides this to put the waiting thread to work.
-  virtual Reply call(Request request);
+  /// Waits for the reply, and may put the waiting thread to work.
+  virtual Reply call(Request request, const CallOptions& options) = 0;
 
   /// Answers what is pending. Later requests are `unavailable`.
   virtual void close() = 0;
@@ -41,8 +62,19 @@ class Client {
  public:
   explicit Client(std::shared_ptr<Endpoint> endpoint) : endpoint_(std::move(endpoint)) {}
 
+  /// A client of the same endpoint whose calls, and whose tables' calls, each have this long.
+  [[nodiscard]] Client with_timeout(Seconds timeout) const;
+  [[nodiscard]] Endpoint& endpoint() const { return *endpoint_; }
+
   std::uint64_t put(std::string name, Tensor tensor, PutOptions options = {}) const;
-  [[nodiscard]] Tensor get(std::string name) const;
+  std::uint64_t put_tuple(std::string name, Tuple fields, PutOptions options = {}) const;
+  std::uint64_t put_gpu(std::string name, GpuTensor tensor, PutOptions options = {}) const;
+  /// A tensor, or the field of a tuple that `options` names.
+  [[nodiscard]] Tensor get(const std::string& name, GetOptions options = {}) const;
+  [[nodiscard]] Tuple get_tuple(const std::string& name, GetOptions options = {}) const;
+  [[nodiscard]] GpuTensor get_gpu(const std::string& name, int gpu, GetOptions options = {}) const;
+  /// Returns the version, once the name holds one above `newer_than`.
+  std::uint64_t wait(std::string name, Seconds timeout, std::uint64_t newer_than = 0) const;
   [[nodiscard]] ObjectInfo info(std::string name) const;
   [[nodiscard]] Strings list(std::string prefix = "") const;
   void remove(std::string name) const;
@@ -51,15 +83,20 @@ class Client {
   Table create_table(std::string name, TableSpec spec, bool exist_ok = false) const;
   [[nodiscard]] Table table(std::string name) const;
 
+  /// Writes a snapshot of the node to a new or empty folder on this machine, which `open` accepts.
+  /// `progress` is told the bytes written so far, and may throw to give up. Returns those bytes.
+  std::uint64_t backup(const std::filesystem::path& folder,
+                       const std::function<void(std::uint64_t)>& progress = {}) const;
+
   void close() const { endpoint_->close(); }
 
   void submit(Request request, Callback done) const {
-    endpoint_->submit(std::move(request), std::move(done));
+    endpoint_->submit(std::move(request), {deadline_after(timeout_)}, std::move(done));
   }
 
   template <class R>
   typename R::Result call(R request) const {
-    return unwrap<R>(endpoint_->call(std::move(request)));
+    return unwrap<R>(endpoint_->call(std::move(request), {deadline_after(timeout_)}));
   }
 
   /// The asynchronous form of any call, as in `client.async(roost::Get{"w"})`.
@@ -85,6 +122,7 @@ class Client {
   }
 
   std::shared_ptr<Endpoint> endpoint_;
+  Seconds timeout_ = Limits::default_timeout;
 };
 
 /// A table's name on a client. Writes return the number of rows that they changed.

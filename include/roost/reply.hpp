@@ -11,12 +11,12 @@
 
 #include "roost/error.hpp"
 #include "roost/metric.hpp"
-#include "roost/tensor.hpp"
+#include "roost/value.hpp"
 
 namespace roost {
 
 enum class Place : std::uint8_t {
-  cached,  ///< On a device.
+  cached,  ///< On a device while there is room, else on the host.
   device,  ///< On a device, until it is deleted.
   host,    ///< In the node's host memory.
 };
@@ -37,6 +37,8 @@ struct TableSpec {
   std::vector<ColumnSpec> columns;
   DType dtype = DType::float32;  ///< Of the vectors: float32 or float16.
   std::int64_t shards = 1;
+  /// If not, the table and its rows are gone after a restart.
+  bool durable = true;
 };
 
 using Strings = std::vector<std::string>;
@@ -67,16 +69,47 @@ struct Names {
   Strings names;
 };
 
-/// A tensor, or a table, whose `shape` is [rows, dim] and whose `dtype` is that of its vectors.
-struct ObjectInfo {
+/// A value, and the version of the object that it was read from.
+struct Fetched {
+  Value value;
+  std::uint64_t version = 0;
+};
+
+enum class ObjectKind : std::uint8_t { tensor, tuple, table };
+
+std::string_view to_string(ObjectKind kind);
+
+struct FieldInfo {
   std::string name;
   DType dtype = DType::float32;
   Shape shape;
-  std::uint64_t bytes = 0;  ///< Memory that it takes where it lies.
+  /// Where it lies now: "host", or a device's name.
+  std::string location;
+};
+
+struct ObjectInfo {
+  std::string name;
+  ObjectKind kind = ObjectKind::tensor;
+  DType dtype = DType::float32;  ///< Of a tensor, or of a table's vectors.
+  Shape shape;                   ///< Of a tensor; [rows, dim] for a table.
+  std::uint64_t bytes = 0;       ///< Memory that it takes where it lies.
   Place place = Place::cached;
-  Strings devices;  ///< One for each shard.
+  /// Where it lies now: "device", "host", or "mixed" for a tuple with fields on both.
+  std::string location;
+  Strings devices;  ///< That it belongs to; one for each shard.
+  /// Rises with each `put`. A table keeps the one that it was created with.
   std::uint64_t version = 0;
+  bool durable = false;
+  std::optional<double> ttl_seconds;  ///< That it has left.
+  std::vector<FieldInfo> fields;      ///< Of a tuple.
   std::optional<TableSpec> table;
+};
+
+/// The next bytes of a backup's file.
+struct BackupPiece {
+  std::uint64_t backup = 0;  ///< To ask for the next piece with.
+  Tensor bytes;              ///< uint8
+  bool last = false;
 };
 
 struct DeviceStats {
@@ -88,12 +121,17 @@ struct DeviceStats {
   std::uint64_t driver_allocations = 0;
   std::uint64_t bytes_in = 0;
   std::uint64_t bytes_out = 0;
+  std::uint64_t evictions = 0;   ///< Tensors and fields that moved to the host.
+  std::uint64_t promotions = 0;  ///< Those that moved to the device.
 };
 
 struct Stats {
   std::uint64_t requests = 0;
   std::uint64_t batches = 0;  ///< Executions on a device.
   std::vector<DeviceStats> devices;
+  std::uint64_t host_budget_bytes = 0;
+  std::uint64_t host_used_bytes = 0;  ///< By `host` data, and set aside for `cached` data.
+  std::uint64_t commits = 0;          ///< Syncs to disk, each for one or more writes.
 };
 
 struct Rows {
@@ -123,7 +161,7 @@ struct DistanceMatrix {
   Tensor matrix;  ///< float32 [queries, rows]
 };
 
-using Reply = std::variant<Done, Error, Version, Count, Names, Tensor, ObjectInfo, Stats, Rows,
-                           Hits, DistanceMatrix>;
+using Reply = std::variant<Done, Error, Version, Count, Names, Fetched, ObjectInfo, Stats, Rows,
+                           Hits, DistanceMatrix, BackupPiece>;
 
 }  // namespace roost

@@ -21,6 +21,26 @@ struct PutOptions {
   std::optional<std::string> device;
   /// Write only if this is the current version; 0 means only if the name is free.
   std::optional<std::uint64_t> if_version;
+  /// The object is deleted after this long, whether or not the node runs meanwhile.
+  std::optional<double> ttl_seconds;
+  /// If not, the name is free after a restart.
+  bool durable = true;
+};
+
+/// Indices along the first axis, with the meaning of a Python slice.
+struct Slice {
+  std::optional<std::int64_t> start;
+  std::optional<std::int64_t> stop;
+  std::int64_t step = 1;
+};
+
+struct GetOptions {
+  /// One field of a tuple, as a tensor.
+  std::optional<std::string> field;
+  /// Of a tensor or of one field.
+  std::optional<Slice> rows;
+  /// Answer with `GpuTensor`s on the caller's CUDA device of this number.
+  std::optional<std::int64_t> gpu;
 };
 
 /// The rows that have one of `ids` and meet `where`. What is left out does not restrict.
@@ -42,13 +62,28 @@ struct SearchOptions {
 struct Put {
   using Result = Version;
   std::string name;
-  Tensor tensor;
+  Value value;
   PutOptions options;
 };
 
 struct Get {
-  using Result = Tensor;
+  using Result = Fetched;
   std::string name;
+  GetOptions options;
+};
+
+/// Answers once the name holds an object of a version above `newer_than`, or at the deadline.
+struct Wait {
+  using Result = Version;
+  std::string name;
+  std::uint64_t newer_than = 0;
+};
+
+/// Reads a snapshot of the node piece by piece, as `Client::backup` does.
+struct ReadBackup {
+  using Result = BackupPiece;
+  /// From the piece before; 0 begins a new backup.
+  std::uint64_t backup = 0;
 };
 
 struct Info {
@@ -62,10 +97,11 @@ struct List {
   std::string prefix;
 };
 
-/// Deletes a tensor or a whole table.
+/// Deletes an object of any kind.
 struct Delete {
   using Result = Done;
   std::string name;
+  std::optional<std::uint64_t> if_version;
 };
 
 struct GetStats {
@@ -126,6 +162,6 @@ struct Distances {
 };
 
 using Request = std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update,
-                             GetRows, DeleteRows, Search, Distances>;
+                             GetRows, DeleteRows, Search, Distances, Wait, ReadBackup>;
 
 }  // namespace roost

@@ -13,14 +13,24 @@ namespace roost {
 struct OpenOptions {
   /// Such as {"cuda:0"} or {"cpu:0", "cpu:1"}. By default every GPU, else the CPU.
   Strings devices;
-  /// The most bytes to take on each device.
+  /// The most bytes to take on each device. By default four fifths of what is free on a GPU, and
+  /// half of the machine's memory for the CPU devices together.
   std::optional<std::uint64_t> device_memory;
+  /// The most bytes of `host` and `cached` data. By default two fifths of the machine's memory.
+  std::optional<std::uint64_t> host_memory;
 };
 
-/// Starts a node in this process. `data` must be ":memory:"; a folder is `unsupported`.
+/// Starts a node in this process, with its data in a folder or, for ":memory:", on no disk.
 Client open(const std::string& data, const OpenOptions& options = {});
 
-/// Connects to "unix:PATH", by default to this user's local node.
-Client connect(const std::string& address = "");
+struct ConnectOptions {
+  /// For TCP. By default the value of ROOST_TOKEN.
+  std::optional<std::string> token;
+  /// A PEM file of the authorities to trust, instead of the system's. By default ROOST_CA.
+  std::optional<std::string> ca;
+};
+
+/// Connects to "unix:PATH" or "HOST:PORT", by default to this user's local node.
+Client connect(const std::string& address = "", const ConnectOptions& options = {});
 
 }  // namespace roost

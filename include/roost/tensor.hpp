@@ -59,6 +59,7 @@ class Tensor {
     return view(dtype_of<T>(), std::move(shape), data);
   }
 
+  [[nodiscard]] bool is_view() const { return data_ != nullptr && data_.use_count() == 0; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] std::size_t size() const { return bytes_ / size_of(dtype_); }
