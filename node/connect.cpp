@@ -9,7 +9,7 @@
 
 namespace roost {
 
-Client connect(const std::string& address) {
+Client connect(const std::string& address, const ConnectOptions& /*options*/) {
   constexpr std::string_view scheme = "unix:";
   if (address.empty()) return Client(protocol::remote_endpoint(default_socket_path()));
   if (address.starts_with(scheme)) {

@@ -8,8 +8,8 @@
 
 #include "core/fail.hpp"
 #include "protocol/fields.hpp"
-#include "protocol/limits.hpp"
 #include "protocol/packed_strings.hpp"
+#include "roost/limits.hpp"
 
 namespace roost::protocol {
 namespace {
@@ -19,14 +19,19 @@ static_assert(std::endian::native == std::endian::little, "tensors travel as the
 using capnp::DynamicList;
 using capnp::DynamicStruct;
 using capnp::DynamicValue;
-using Field = capnp::StructSchema::Field;
+using Member = capnp::StructSchema::Field;
 
 template <class T, template <class...> class Template>
 constexpr bool is_a = false;
 template <template <class...> class Template, class... Args>
 constexpr bool is_a<Template<Args...>, Template> = true;
 
-// Positions in the wire's `Tensor` and `Strings`.
+template <class T>
+constexpr bool has_timeout = requires {
+  typename T::Result;
+};
+
+// Positions in the wire's `Tensor`, `GpuTensor` and `Strings`.
 enum : unsigned { tensor_dtype = 0, tensor_shape = 1, tensor_data = 2, strings_values = 0 };
 
 capnp::StructSchema::FieldList fields_of(capnp::StructSchema schema, std::size_t expected) {
@@ -36,6 +41,11 @@ capnp::StructSchema::FieldList fields_of(capnp::StructSchema schema, std::size_t
          schema.getShortDisplayName().cStr(), fields.size(), expected);
   }
   return fields;
+}
+
+Member timeout_in(capnp::StructSchema params) {
+  const auto fields = params.getFields();
+  return fields[fields.size() - 1];
 }
 
 // Calls `visit` with the type at `index` in a variant.
@@ -56,14 +66,15 @@ capnp::Data::Reader data_of(const std::byte* data, std::size_t size) {
 
 class Encoder {
  public:
-  explicit Encoder(const SendApart& apart) : apart_(apart) {}
+  explicit Encoder(const Sending& sending) : sending_(sending) {}
 
   [[nodiscard]] std::size_t inline_bytes() const { return inline_bytes_; }
 
   template <class T>
   void fill(DynamicStruct::Builder to, const T& value) {
     with_fields(value, [&](const auto&... members) {
-      [[maybe_unused]] const auto fields = fields_of(to.getSchema(), sizeof...(members));
+      [[maybe_unused]] const auto fields =
+          fields_of(to.getSchema(), sizeof...(members) + has_timeout<T>);
       [[maybe_unused]] unsigned index = 0;
       (set(to, fields[index++], members), ...);
     });
@@ -73,21 +84,28 @@ class Encoder {
     const auto fields = to.getSchema().getFields();
     set(to, fields[tensor_dtype], tensor.dtype());
     set(to, fields[tensor_shape], tensor.shape());
-    if (!take_room(tensor.bytes())) return apart_(to, tensor);
+    if (!take_room(tensor.bytes())) return sending_.apart(to, tensor);
     to.set(fields[tensor_data], data_of(tensor.data(), tensor.bytes()));
+  }
+
+  void fill(DynamicStruct::Builder to, const GpuTensor& tensor) {
+    const auto fields = to.getSchema().getFields();
+    set(to, fields[tensor_dtype], tensor.dtype);
+    set(to, fields[tensor_shape], tensor.shape);
+    sending_.gpu(to, tensor);
   }
 
   void fill(DynamicStruct::Builder to, const Strings& strings) {
     // A pointer, a terminator and padding come with each.
     std::size_t bytes = strings.size() * 2 * sizeof(capnp::word);
     for (const std::string& text : strings) bytes += text.size();
-    if (!take_room(bytes)) return apart_(to, pack_strings(strings));
+    if (!take_room(bytes)) return sending_.apart(to, pack_strings(strings));
     set(to, to.getSchema().getFields()[strings_values], strings);
   }
 
   template <class... Types>
   void fill(DynamicStruct::Builder to, const std::variant<Types...>& value) {
-    const Field field = fields_of(to.getSchema(), sizeof...(Types))[value.index()];
+    const Member field = fields_of(to.getSchema(), sizeof...(Types))[value.index()];
     std::visit([&](const auto& chosen) { set(to, field, chosen); }, value);
   }
 
@@ -95,7 +113,7 @@ class Encoder {
 
  private:
   template <class T>
-  void set(DynamicStruct::Builder to, Field field, const T& value) {
+  void set(DynamicStruct::Builder to, Member field, const T& value) {
     if constexpr (std::is_enum_v<T>) {
       to.set(field, capnp::DynamicEnum(field.getType().asEnum(), static_cast<uint16_t>(value)));
     } else if constexpr (is_plain<T>) {
@@ -134,24 +152,26 @@ class Encoder {
   }
 
   bool take_room(std::size_t bytes) {
-    if (bytes > WireLimits::inline_bytes - inline_bytes_) return false;
+    if (bytes > std::min(sending_.inline_value_bytes, Limits::inline_bytes - inline_bytes_))
+      return false;
     inline_bytes_ += bytes;
     return true;
   }
 
-  const SendApart& apart_;
+  const Sending& sending_;
   std::size_t inline_bytes_ = 0;
 };
 
 // Each function is given the name of the field that it reads, for its errors.
 class Decoder {
  public:
-  explicit Decoder(const ReceiveApart& apart) : apart_(apart) {}
+  explicit Decoder(const Receiving& receiving) : receiving_(receiving) {}
 
   template <class T>
   void fill(DynamicStruct::Reader from, const char* /*name*/, T& value) {
     with_fields(value, [&](auto&... members) {
-      [[maybe_unused]] const auto fields = fields_of(from.getSchema(), sizeof...(members));
+      [[maybe_unused]] const auto fields =
+          fields_of(from.getSchema(), sizeof...(members) + has_timeout<T>);
       [[maybe_unused]] unsigned index = 0;
       (get(from, fields[index++], members), ...);
     });
@@ -174,21 +194,28 @@ class Decoder {
       tensor = Tensor(dtype, std::move(shape));
       std::copy_n(reinterpret_cast<const std::byte*>(data.begin()), data.size(), tensor.data());
     } else {
-      const auto bytes = std::make_shared<Tensor>(apart_(from));
+      const auto bytes = std::make_shared<Tensor>(receiving_.apart(from));
       expect(bytes->bytes());
       tensor = Tensor(dtype, std::move(shape), {bytes, bytes->data()});
     }
   }
 
+  void fill(DynamicStruct::Reader from, const char* /*name*/, GpuTensor& tensor) {
+    const auto fields = from.getSchema().getFields();
+    get(from, fields[tensor_dtype], tensor.dtype);
+    get(from, fields[tensor_shape], tensor.shape);
+    tensor = receiving_.gpu(from, tensor.dtype, tensor.shape);
+  }
+
   void fill(DynamicStruct::Reader from, const char* name, Strings& strings) {
-    const Field field = chosen(from, name);
+    const Member field = chosen(from, name);
     if (field.getIndex() == strings_values) return get(from, field, strings);
-    packed_.emplace_back(apart_(from), &strings);
+    packed_.emplace_back(receiving_.apart(from), &strings);
   }
 
   template <class... Types>
   void fill(DynamicStruct::Reader from, const char* name, std::variant<Types...>& value) {
-    const Field field = chosen(from, name);
+    const Member field = chosen(from, name);
     with_alternative<std::variant<Types...>>(field.getIndex(), [&]<class T>(std::type_identity<T>) {
       get(from, field, value.template emplace<T>());
     });
@@ -203,15 +230,15 @@ class Decoder {
 
  private:
   template <class T>
-  void get(DynamicStruct::Reader from, Field field, T& value) {
+  void get(DynamicStruct::Reader from, Member field, T& value) {
     read(from.get(field), field.getProto().getName().cStr(), value);
   }
 
   template <class T>
-  void get(DynamicStruct::Reader from, Field field, std::optional<T>& value) {
+  void get(DynamicStruct::Reader from, Member field, std::optional<T>& value) {
     if constexpr (std::is_scalar_v<T>) {
       const auto choice = from.get(field).as<DynamicStruct>();
-      const Field which = chosen(choice, field.getProto().getName().cStr());
+      const Member which = chosen(choice, field.getProto().getName().cStr());
       if (which.getIndex() == 1) get(choice, which, value.emplace());
     } else if (from.has(field)) {
       get(from, field, value.emplace());
@@ -236,9 +263,8 @@ class Decoder {
         }
       }
       const auto list = from.as<DynamicList>();
-      if (std::is_aggregate_v<typename T::value_type> && list.size() > WireLimits::struct_list) {
-        invalid("`{}` has {} elements; the limit is {}", name, list.size(),
-                WireLimits::struct_list);
+      if (std::is_aggregate_v<typename T::value_type> && list.size() > Limits::struct_list) {
+        invalid("`{}` has {} elements; the limit is {}", name, list.size(), Limits::struct_list);
       }
       value.resize(list.size());
       for (unsigned i = 0; i < list.size(); ++i) read(list[i], name, value[i]);
@@ -247,31 +273,31 @@ class Decoder {
     }
   }
 
-  static Field chosen(DynamicStruct::Reader from, const char* name) {
+  static Member chosen(DynamicStruct::Reader from, const char* name) {
     KJ_IF_MAYBE (field, from.which()) return *field;
     invalid("`{}` holds an unknown member of its union", name);
   }
 
-  const ReceiveApart& apart_;
+  const Receiving& receiving_;
   std::vector<std::pair<Tensor, Strings*>> packed_;
 };
 
 }  // namespace
 
-void encode(const Request& request, DynamicStruct::Builder params, const SendApart& apart) {
-  std::visit([&](const auto& value) { Encoder(apart).fill(params, value); }, request);
+void encode(const Request& request, DynamicStruct::Builder params, const Sending& sending) {
+  std::visit([&](const auto& value) { Encoder(sending).fill(params, value); }, request);
 }
 
-std::size_t encode(const Reply& reply, DynamicStruct::Builder results, const SendApart& apart) {
-  Encoder encoder(apart);
+std::size_t encode(const Reply& reply, DynamicStruct::Builder results, const Sending& sending) {
+  Encoder encoder(sending);
   std::visit([&](const auto& value) { encoder.fill(results, value); }, reply);
   return encoder.inline_bytes();
 }
 
 Request decode_request(std::size_t method, DynamicStruct::Reader params,
-                       const ReceiveApart& apart) {
+                       const Receiving& receiving) {
   Request request;
-  Decoder decoder(apart);
+  Decoder decoder(receiving);
   with_alternative<Request>(method, [&]<class R>(std::type_identity<R>) {
     decoder.fill(params, "request", request.emplace<R>());
   });
@@ -280,12 +306,21 @@ Request decode_request(std::size_t method, DynamicStruct::Reader params,
 }
 
 std::function<void()> decode_reply(std::size_t method, DynamicStruct::Reader results,
-                                   const ReceiveApart& apart, Reply& reply) {
-  Decoder decoder(apart);
+                                   const Receiving& receiving, Reply& reply) {
+  Decoder decoder(receiving);
   with_alternative<Request>(method, [&]<class R>(std::type_identity<R>) {
     decoder.fill(results, "reply", reply.emplace<typename R::Result>());
   });
   return decoder.rest();
+}
+
+void encode_deadline(Deadline deadline, DynamicStruct::Builder params) {
+  const Deadline now = Deadline::clock::now();
+  params.set(timeout_in(params.getSchema()), Seconds(std::max(deadline, now) - now).count());
+}
+
+Deadline decode_deadline(DynamicStruct::Reader params) {
+  return deadline_after(Seconds(params.get(timeout_in(params.getSchema())).as<double>()));
 }
 
 capnp::Orphan<capnp::Data> lend_chunk(capnp::Orphanage message, const Tensor& bytes,

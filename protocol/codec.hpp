@@ -2,7 +2,7 @@
 //
 // An aggregate is a struct, a vector a list, and a variant a named union. An optional is a pointer
 // that may be null or, for a number, a union of Void and that number. The method for a request is
-// the one whose ordinal is the request's index in `Request`.
+// the one whose ordinal is the request's index in `Request`; its last parameter is the timeout.
 #pragma once
 
 #include <capnp/dynamic.h>
@@ -10,32 +10,46 @@
 #include <cstddef>
 #include <functional>
 
-#include "roost/request.hpp"
+#include "roost/client.hpp"
 
 namespace roost::protocol {
 
-/// Takes over the bytes of a value that is too large for its message, and sets the `upload` or
-/// `download` field of `holder`, a wire `Tensor` or `Strings`.
-using SendApart = std::function<void(capnp::DynamicStruct::Builder holder, Tensor bytes)>;
+/// How to send what a message does not hold itself.
+struct Sending {
+  /// Takes over the bytes of a value that is too large for its message, and sets the `upload` or
+  /// `download` field of `holder`, a wire `Tensor` or `Strings`.
+  std::function<void(capnp::DynamicStruct::Builder holder, Tensor bytes)> apart;
+  /// Fills a wire `GpuTensor`.
+  std::function<void(capnp::DynamicStruct::Builder holder, const GpuTensor& tensor)> gpu;
+  /// A larger value goes apart even if the message has room.
+  std::size_t inline_value_bytes = Limits::inline_bytes;
+};
 
-/// The bytes for which the `upload` or `download` field of `holder` stands.
-using ReceiveApart = std::function<Tensor(capnp::DynamicStruct::Reader holder)>;
+/// The other end of `Sending`.
+struct Receiving {
+  std::function<Tensor(capnp::DynamicStruct::Reader holder)> apart;
+  std::function<GpuTensor(capnp::DynamicStruct::Reader holder, DType dtype, Shape shape)> gpu;
+};
 
-void encode(const Request& request, capnp::DynamicStruct::Builder params, const SendApart& apart);
+void encode(const Request& request, capnp::DynamicStruct::Builder params, const Sending& sending);
 
 /// Returns the bytes of tensors and strings that it put in the message. Throws `reply` if that is
 /// an `Error`, since those travel as exceptions.
 std::size_t encode(const Reply& reply, capnp::DynamicStruct::Builder results,
-                   const SendApart& apart);
+                   const Sending& sending);
 
 /// The request owns its tensors, so it may outlive the message. Throws `invalid`.
 Request decode_request(std::size_t method, capnp::DynamicStruct::Reader params,
-                       const ReceiveApart& apart);
+                       const Receiving& receiving);
 
 /// Decodes into `reply`. The tensors that `apart` returns may be filled later: call the result once
 /// they are, and leave `reply` where it is until then.
 std::function<void()> decode_reply(std::size_t method, capnp::DynamicStruct::Reader results,
-                                   const ReceiveApart& apart, Reply& reply);
+                                   const Receiving& receiving, Reply& reply);
+
+/// A deadline travels as the time that is left, since the two sides' clocks differ.
+void encode_deadline(Deadline deadline, capnp::DynamicStruct::Builder params);
+Deadline decode_deadline(capnp::DynamicStruct::Reader params);
 
 /// Part of `bytes` for a message to adopt, where possible without a copy. So `bytes` must live
 /// until the message has been written.

@@ -45,8 +45,9 @@ void with_fields(T& value, Visitor visit) {
   ROOST_BIND(10, a, b, c, d, e, f, g, h, i, j)
   ROOST_BIND(11, a, b, c, d, e, f, g, h, i, j, k)
   ROOST_BIND(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  ROOST_BIND(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
 #undef ROOST_BIND
-  static_assert(count <= 12, "add a line above");
+  static_assert(count <= 13, "add a line above");
 }
 
 }  // namespace roost::protocol

@@ -9,7 +9,7 @@
 
 #include "core/fail.hpp"
 #include "protocol/errors.hpp"
-#include "protocol/limits.hpp"
+#include "roost/limits.hpp"
 
 namespace roost::protocol {
 namespace {
@@ -29,7 +29,7 @@ Frames::Incoming parse(kj::Array<capnp::word> words) {
 }  // namespace
 
 capnp::ReaderOptions Frames::reader_options() {
-  return {.traversalLimitInWords = 2 * WireLimits::message_bytes / word_bytes};
+  return {.traversalLimitInWords = 2 * Limits::message_bytes / word_bytes};
 }
 
 kj::Promise<Frames::Incoming> Frames::tryReadMessage(kj::ArrayPtr<kj::AutoCloseFd> /*fds*/,
@@ -48,15 +48,15 @@ kj::Promise<Frames::Incoming> Frames::read() {
     return value;
   };
   const std::size_t segments = have >= word_bytes ? entry(0) + 1 : 1;
-  if (segments > WireLimits::message_segments) {
-    return too_large(segments, "segments", WireLimits::message_segments);
+  if (segments > Limits::message_segments) {
+    return too_large(segments, "segments", Limits::message_segments);
   }
   const std::size_t header_bytes = (segments / 2 + 1) * word_bytes;
   if (have >= header_bytes) {
     std::size_t bytes = header_bytes;
     for (std::size_t i = 1; i <= segments; ++i) bytes += entry(i) * word_bytes;
-    if (bytes > WireLimits::message_bytes) {
-      return too_large(bytes, "bytes", WireLimits::message_bytes);
+    if (bytes > Limits::message_bytes) {
+      return too_large(bytes, "bytes", Limits::message_bytes);
     }
     return read_body(bytes);
   }

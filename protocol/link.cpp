@@ -14,7 +14,7 @@
 #include "protocol/codec.hpp"
 #include "protocol/errors.hpp"
 #include "protocol/frames.hpp"
-#include "protocol/limits.hpp"
+#include "roost/limits.hpp"
 
 namespace roost::protocol {
 namespace {
@@ -63,6 +63,7 @@ kj::Promise<void> download(wire::Chunks::Client chunks, Tensor bytes) {
 
 struct Call {
   Request request;
+  Deadline deadline;
   Callback done;
   std::vector<std::pair<std::uint64_t, Tensor>> uploads;
   Reply reply;
@@ -108,8 +109,8 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
     for (Call& call : calls_) call.done(lost);
   }
 
-  void submit(Request request, Callback done) {
-    unsent_.push_back(calls_.insert(calls_.end(), {std::move(request), std::move(done)}));
+  void submit(Request request, Deadline deadline, Callback done) {
+    unsent_.push_back(calls_.insert(calls_.end(), {std::move(request), deadline, std::move(done)}));
     send_next();
   }
 
@@ -120,7 +121,7 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
 
   void send_next() {
     while (!paused_ && !broken_ && !unsent_.empty()) {
-      if (rpc_->network.getCurrentQueueSize() > WireLimits::inline_bytes) {
+      if (rpc_->network.getCurrentQueueSize() > Limits::inline_bytes) {
         return pause_until(rpc_->frames.flushed());
       }
       const CallRef call = unsent_.front();
@@ -158,18 +159,19 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
     const auto method = capnp::Schema::from<wire::Roost>().getMethods()[call.request.index()];
     Message message =
         capnp::DynamicCapability::Client(wire::Roost::Client(rpc_->node)).newRequest(method);
-    encode(call.request, message, [&](DynamicStruct::Builder holder, Tensor bytes) {
-      if (call.uploads.size() == WireLimits::uploads) {
-        invalid("the request has more than {} large values", WireLimits::uploads);
-      }
-      holder.set("upload", next_upload_);
-      call.uploads.emplace_back(next_upload_++, std::move(bytes));
-    });
+    encode(call.request, message, {[&](DynamicStruct::Builder holder, Tensor bytes) {
+             if (call.uploads.size() == Limits::uploads) {
+               invalid("the request has more than {} large values", Limits::uploads);
+             }
+             holder.set("upload", next_upload_);
+             call.uploads.emplace_back(next_upload_++, std::move(bytes));
+           }});
+    encode_deadline(call.deadline, message);
     // The node would end the connection, and other requests with it. Half leaves room for framing.
     const std::size_t bytes = message.totalSize().wordCount * sizeof(capnp::word);
-    if (bytes > WireLimits::message_bytes / 2) {
+    if (bytes > Limits::message_bytes / 2) {
       invalid("the request's names and conditions take {} bytes; the limit is {}", bytes,
-              WireLimits::message_bytes / 2);
+              Limits::message_bytes / 2);
     }
     return message;
   }
@@ -205,7 +207,7 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
       return bytes;
     };
     try {
-      auto rest = decode_reply(call.request.index(), results, fetch, call.reply);
+      auto rest = decode_reply(call.request.index(), results, {fetch}, call.reply);
       return downloaded.then(std::move(rest));
     } catch (...) {
       // The request was carried out, so a reply that makes no sense must not be `invalid`.
@@ -253,8 +255,8 @@ Link::~Link() {
   impl_->abandon();
 }
 
-void Link::submit(Request request, Callback done) {
-  impl_->submit(std::move(request), std::move(done));
+void Link::submit(Request request, Deadline deadline, Callback done) {
+  impl_->submit(std::move(request), deadline, std::move(done));
 }
 
 bool Link::broken() const {

@@ -21,7 +21,7 @@ class Link {
   /// Answers what is pending with `unavailable`. Nothing is ever sent twice.
   ~Link();
 
-  void submit(Request request, Callback done);
+  void submit(Request request, Deadline deadline, Callback done);
 
   /// The connection is lost. What is pending stays so until the link is destroyed, since until then
   /// its messages may refer to the requests' tensors.

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
+#include "core/spin.hpp"
 #include "core/text.hpp"
 #include "protocol/link.hpp"
 #include "protocol/loop.hpp"
@@ -30,7 +31,7 @@ class Channel {
  public:
   explicit Channel(std::string path) : path_(std::move(path)) {}
 
-  void submit(Request request, Callback done) {
+  void submit(Request request, Deadline deadline, Callback done) {
     std::unique_lock lock(mutex_);
     if (closed_ || pending_ >= Limits::pending_requests) {
       const Error refusal =
@@ -40,7 +41,7 @@ class Channel {
       lock.unlock();
       return done(refusal);
     }
-    enqueue(std::move(request), std::move(done));
+    enqueue(std::move(request), deadline, std::move(done));
     if (driver_ == Driver::nobody) {
       release();
     } else if (queue_.size() == 1) {
@@ -49,7 +50,7 @@ class Channel {
   }
 
   /// Carries out `request` on this thread; or leaves it alone, if the connection is in use.
-  std::optional<Reply> try_call(Request& request) {
+  std::optional<Reply> try_call(Request& request, Deadline deadline) {
     std::unique_lock lock(mutex_);
     if (closed_ || driver_ != Driver::nobody) return std::nullopt;
     std::optional<kj::WaitScope> scope;
@@ -60,7 +61,7 @@ class Channel {
     }
     std::optional<Reply> reply;
     driver_ = Driver::caller;
-    enqueue(std::move(request), [&reply](Reply answer) { reply = std::move(answer); });
+    enqueue(std::move(request), deadline, [&reply](Reply answer) { reply = std::move(answer); });
     drive(lock, [&] { return reply.has_value(); });
     scope.reset();
     release();
@@ -91,10 +92,10 @@ class Channel {
 
  private:
   enum class Driver { nobody, caller, background };
-  using Queue = std::vector<std::pair<Request, Callback>>;
+  using Queue = std::vector<std::tuple<Request, Deadline, Callback>>;
 
-  void enqueue(Request request, Callback done) {
-    queue_.emplace_back(std::move(request), std::move(done));
+  void enqueue(Request request, Deadline deadline, Callback done) {
+    queue_.emplace_back(std::move(request), deadline, std::move(done));
     ++pending_;
   }
 
@@ -115,7 +116,8 @@ class Channel {
         // The node may have gone while nobody watched. If so, these go to its successor.
         loop_.poll(0);
         run();
-        for (auto& [request, done] : taken_) start(std::move(request), std::move(done));
+        for (auto& [request, deadline, done] : taken_)
+          start(std::move(request), deadline, std::move(done));
         taken_.clear();
       } else if (!loop_.wait(timeout_ms)) {
         link_.reset();
@@ -130,7 +132,7 @@ class Channel {
     if (link_ && link_->broken()) link_.reset();
   }
 
-  void start(Request request, Callback done) {
+  void start(Request request, Deadline deadline, Callback done) {
     Callback counted = [this, done = std::move(done)](Reply reply) {
       --pending_;
       done(std::move(reply));
@@ -140,7 +142,7 @@ class Channel {
     } catch (...) {
       return counted(current_error());
     }
-    link_->submit(std::move(request), std::move(counted));
+    link_->submit(std::move(request), deadline, std::move(counted));
   }
 
   const std::string path_;
@@ -171,19 +173,22 @@ class Remote final : public Endpoint {
     if (thread_.joinable()) thread_.detach();
   }
 
-  void submit(Request request, Callback done) override {
+  void submit(Request request, const CallOptions& options, Callback done) override {
     if (forked()) {
       return done(Error(ErrorKind::unavailable,
                         "this client was made before the process forked; connect again"));
     }
-    channel_->submit(std::move(request), std::move(done));
+    channel_->submit(std::move(request), options.deadline, std::move(done));
   }
 
-  Reply call(Request request) override {
+  Reply call(Request request, const CallOptions& options) override {
     if (!forked()) {
-      if (std::optional<Reply> reply = channel_->try_call(request)) return std::move(*reply);
+      if (std::optional<Reply> reply = channel_->try_call(request, options.deadline))
+        return std::move(*reply);
     }
-    return Endpoint::call(std::move(request));
+    Awaited<Reply> reply;
+    submit(std::move(request), options, [&reply](Reply answer) { reply.set(std::move(answer)); });
+    return reply.wait();
   }
 
   void close() override {

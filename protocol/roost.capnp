@@ -21,6 +21,9 @@
 # The exception's type is `overloaded` for overloaded, `unimplemented` for unsupported, and
 # otherwise `failed`. Treat a lost connection as unavailable.
 #
+# DEADLINES  A call's `timeout` is in seconds, counted from when the server reads it. A call that is
+# not done by then fails with timeout. A frozen server says nothing, so keep a timer of your own.
+#
 # RETRIES  After timeout or unavailable a write may or may not have happened; after any other kind
 # it has not. A read is always safe to repeat, and so is a `put` with `ifVersion`.
 #
@@ -53,46 +56,58 @@ interface Uploads {
 
 interface Roost extends(Uploads) {
   # Methods, parameters, fields and enumerants are in the order of their C++ twins in
-  # roost/request.hpp and roost/reply.hpp, onto which they are mapped by position.
+  # roost/request.hpp and roost/reply.hpp, onto which they are mapped by position. Each method
+  # has one more parameter, `timeout`: see DEADLINES.
 
-  put @0 (name :Text, tensor :Tensor, options :PutOptions) -> (version :UInt64);
-  # Stores a tensor, or replaces one.
+  put @0 (name :Text, value :Value, options :PutOptions, timeout :Float64 = 600)
+      -> (version :UInt64);
+  # Stores a tensor or a tuple, or replaces one.
 
-  get @1 (name :Text) -> Tensor;
+  get @1 (name :Text, options :GetOptions, timeout :Float64 = 600) -> Fetched;
 
-  info @2 (name :Text) -> ObjectInfo;
+  info @2 (name :Text, timeout :Float64 = 600) -> ObjectInfo;
 
-  list @3 (prefix :Text) -> (names :Strings);
+  list @3 (prefix :Text, timeout :Float64 = 600) -> (names :Strings);
   # The names that start with `prefix`, in order.
 
-  delete @4 (name :Text) -> ();
-  # Deletes a tensor or a whole table.
+  delete @4 (name :Text, ifVersion :IfVersion, timeout :Float64 = 600) -> ();
+  # Deletes an object of any kind.
 
-  stats @5 () -> Stats;
+  stats @5 (timeout :Float64 = 600) -> Stats;
 
-  createTable @6 (name :Text, spec :TableSpec, existOk :Bool) -> ();
+  createTable @6 (name :Text, spec :TableSpec, existOk :Bool, timeout :Float64 = 600) -> ();
   # A name that is taken is a conflict, unless `existOk` and it holds a table of this very `spec`.
 
-  upsert @7 (name :Text, ids :Tensor, vectors :Tensor, columns :List(Column)) -> (count :Int64);
+  upsert @7 (name :Text, ids :Tensor, vectors :Tensor, columns :List(Column),
+             timeout :Float64 = 600) -> (count :Int64);
   # Inserts or replaces rows. Here and below, ids are a list of any integer type, and vectors and
   # queries are [rows, dim], or [dim] for one, of any numeric type. They must be finite, and under
   # `cosine` not zero. Of a repeated id the last wins. A column that is left out keeps its value in
   # an existing row and is invalid for a new one.
 
-  update @8 (name :Text, ids :Tensor, columns :List(Column)) -> (count :Int64);
+  update @8 (name :Text, ids :Tensor, columns :List(Column), timeout :Float64 = 600)
+      -> (count :Int64);
   # Changes columns of existing rows. An id that the table lacks is not_found.
 
-  getRows @9 (name :Text, ids :Tensor) -> Rows;
+  getRows @9 (name :Text, ids :Tensor, timeout :Float64 = 600) -> Rows;
   # An id that the table lacks is not_found.
 
-  deleteRows @10 (name :Text, rows :Selection) -> (count :Int64);
+  deleteRows @10 (name :Text, rows :Selection, timeout :Float64 = 600) -> (count :Int64);
   # `rows` must have ids, a condition or both.
 
-  search @11 (name :Text, queries :Tensor, options :SearchOptions) -> Hits;
+  search @11 (name :Text, queries :Tensor, options :SearchOptions, timeout :Float64 = 600) -> Hits;
   # The exact nearest rows to each query. Ties go to the smaller id.
 
-  distances @12 (name :Text, queries :Tensor, rows :Selection) -> DistanceMatrix;
+  distances @12 (name :Text, queries :Tensor, rows :Selection, timeout :Float64 = 600)
+      -> DistanceMatrix;
   # From each query to each selected row: in the order of the ids if those are given, else by id.
+
+  wait @13 (name :Text, newerThan :UInt64, timeout :Float64 = 600) -> (version :UInt64);
+  # Answers once the name holds an object of a version above `newerThan`. It holds up no other call.
+
+  readBackup @14 (backup :UInt64, timeout :Float64 = 600) -> BackupPiece;
+  # Reads a snapshot of the node: pass 0, then the `backup` of each piece until one is the last.
+  # Written end to end as the file "backup.roost", the pieces make a folder that a node opens.
 }
 
 # Large values ------------------------------------------------------------------------------------
@@ -123,6 +138,19 @@ struct Tensor {
     download @4 :Download;  # In answers only.
   }
 }
+
+struct GpuTensor {
+  # A tensor in GPU memory, passed by CUDA IPC. Only on the Unix socket. Whoever sends one leaves
+  # its allocation as it is: a client until the answer, the server until `lease` is released.
+
+  dtype @0 :DType = float32;
+  shape @1 :List(Int64);
+  gpu @2 :Data;     # The GPU's identity, on which all processes agree.
+  handle @3 :Data;  # A cudaIpcMemHandle_t, of an allocation that starts with the elements.
+  lease @4 :Lease;  # In answers only.
+}
+
+interface Lease {}
 
 struct Strings {
   # A list of UTF-8 strings. In an upload or a download, each is its length in bytes as a
@@ -155,37 +183,118 @@ enum DType {
 }
 
 enum Place {
-  cached @0;  # On a device.
+  cached @0;  # On a device while there is room, else on the host.
   device @1;  # On a device, until it is deleted.
   host @2;    # In the node's host memory.
+}
+
+struct Value {
+  union {
+    tensor @0 :Tensor;
+    gpuTensor @1 :GpuTensor;
+    tuple @2 :List(Field);  # Written together; each lies on the device or the host by itself.
+  }
+}
+
+struct Field {
+  name @0 :Text;
+  value :union {
+    tensor @1 :Tensor;
+    gpuTensor @2 :GpuTensor;
+  }
+}
+
+struct Fetched {
+  value @0 :Value;
+  version @1 :UInt64;  # Of the object that it was read from.
+}
+
+struct IfVersion {
+  union {
+    any @0 :Void;
+    equals @1 :UInt64;  # Any other version is a conflict; 0 means that the name is free.
+  }
 }
 
 struct PutOptions {
   place @0 :Place;
   device @1 :Text;  # If null, the device that holds the name, else the one with most free memory.
-  ifVersion :union {
-    any @2 :Void;
-    equals @3 :UInt64;  # Any other version is a conflict; 0 means that the name is free.
+  ifVersion @2 :IfVersion;
+  ttl :union {
+    never @3 :Void;
+    seconds @4 :Float64;  # The object is deleted after this long, even if the node is down.
+  }
+  durable @5 :Bool = true;  # If not, the name is free after a restart.
+}
+
+struct GetOptions {
+  field @0 :Text;  # If not null, one field of a tuple, as a tensor.
+  rows @1 :Slice;  # If not null, part of a tensor or of that field.
+  gpu :union {
+    none @2 :Void;
+    number @3 :Int64;  # Answer with `GpuTensor`s on the server's CUDA device of this number.
   }
 }
 
-struct ObjectInfo {
-  # A tensor, or a table, whose `shape` is [rows, dim] and whose `dtype` is that of its vectors.
+struct Slice {
+  # Indices along the first axis, with the meaning of a Python slice.
 
+  start :union {
+    open @0 :Void;
+    at @1 :Int64;
+  }
+  stop :union {
+    open @2 :Void;
+    at @3 :Int64;
+  }
+  step @4 :Int64 = 1;
+}
+
+enum ObjectKind {
+  tensor @0;
+  tuple @1;
+  table @2;
+}
+
+struct ObjectInfo {
+  name @0 :Text;
+  kind @1 :ObjectKind;
+  dtype @2 :DType;        # Of a tensor, or of a table's vectors.
+  shape @3 :List(Int64);  # Of a tensor; [rows, dim] for a table.
+  bytes @4 :UInt64;       # Memory that it takes where it lies.
+  place @5 :Place;
+  location @6 :Text;       # Where it lies now: "device", "host", or for a tuple "mixed".
+  devices @7 :List(Text);  # One for each shard.
+  version @8 :UInt64;
+  durable @9 :Bool;
+  ttl :union {
+    never @10 :Void;
+    seconds @11 :Float64;  # That it has left.
+  }
+  fields @12 :List(FieldInfo);  # Of a tuple.
+  table @13 :TableSpec;         # Null for other kinds.
+}
+
+struct FieldInfo {
   name @0 :Text;
   dtype @1 :DType;
   shape @2 :List(Int64);
-  bytes @3 :UInt64;  # Memory that it takes where it lies.
-  place @4 :Place;
-  devices @5 :List(Text);  # One for each shard.
-  version @6 :UInt64;
-  table @7 :TableSpec;  # Null for a tensor.
+  location @3 :Text;  # "host", or a device's name.
+}
+
+struct BackupPiece {
+  backup @0 :UInt64;  # To ask for the next piece with.
+  bytes @1 :Tensor;   # uint8
+  last @2 :Bool;
 }
 
 struct Stats {
   requests @0 :UInt64;
   batches @1 :UInt64;  # Executions on a device.
   devices @2 :List(DeviceStats);
+  hostBudgetBytes @3 :UInt64;
+  hostUsedBytes @4 :UInt64;  # By `host` data, and set aside for `cached` data.
+  commits @5 :UInt64;        # Syncs to disk, each for one or more writes.
 }
 
 struct DeviceStats {
@@ -197,6 +306,8 @@ struct DeviceStats {
   driverAllocations @5 :UInt64;
   bytesIn @6 :UInt64;
   bytesOut @7 :UInt64;
+  evictions @8 :UInt64;   # Tensors and fields that moved to the host.
+  promotions @9 :UInt64;  # Those that moved to the device.
 }
 
 # Tables ------------------------------------------------------------------------------------------
@@ -213,6 +324,7 @@ struct TableSpec {
   columns @2 :List(ColumnSpec);
   dtype @3 :DType = float32;  # Of the vectors: float32 or float16.
   shards @4 :Int64 = 1;
+  durable @5 :Bool = true;  # If not, the table and its rows are gone after a restart.
 }
 
 struct ColumnSpec {

@@ -27,16 +27,18 @@ class Relay {
     mailbox_->doorbell = loop.doorbell();
   }
 
-  kj::Promise<Reply> ask(Request request) {
+  kj::Promise<kj::Own<Reply>> ask(Request request, Deadline deadline) {
     const std::uint64_t ticket = next_ticket_++;
-    client_.submit(std::move(request), [mailbox = mailbox_, ticket](Reply reply) {
-      std::unique_lock lock(mailbox->mutex);
-      const bool first = mailbox->replies.empty();
-      mailbox->replies.emplace_back(ticket, std::move(reply));
-      lock.unlock();
-      if (first && std::this_thread::get_id() != mailbox->owner) mailbox->doorbell->ring();
-    });
-    auto pair = kj::newPromiseAndFulfiller<Reply>();
+    client_.endpoint().submit(std::move(request), {deadline},
+                              [mailbox = mailbox_, ticket](Reply reply) {
+                                std::unique_lock lock(mailbox->mutex);
+                                const bool first = mailbox->replies.empty();
+                                mailbox->replies.emplace_back(ticket, std::move(reply));
+                                lock.unlock();
+                                if (first && std::this_thread::get_id() != mailbox->owner)
+                                  mailbox->doorbell->ring();
+                              });
+    auto pair = kj::newPromiseAndFulfiller<kj::Own<Reply>>();
     waiting_.emplace(ticket, kj::mv(pair.fulfiller));
     deliver();  // A brief request has been answered already.
     return kj::mv(pair.promise);
@@ -48,7 +50,8 @@ class Relay {
       arrived_.swap(mailbox_->replies);
     }
     for (auto& [ticket, reply] : arrived_) {
-      if (auto entry = waiting_.extract(ticket)) entry.mapped()->fulfill(std::move(reply));
+      if (auto entry = waiting_.extract(ticket))
+        entry.mapped()->fulfill(kj::heap<Reply>(std::move(reply)));
     }
     arrived_.clear();
   }
@@ -68,7 +71,7 @@ class Relay {
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   Replies arrived_;
   std::uint64_t next_ticket_ = 0;
-  std::unordered_map<std::uint64_t, kj::Own<kj::PromiseFulfiller<Reply>>> waiting_;
+  std::unordered_map<std::uint64_t, kj::Own<kj::PromiseFulfiller<kj::Own<Reply>>>> waiting_;
 };
 
 class Acceptor final : kj::TaskSet::ErrorHandler {
@@ -166,6 +169,10 @@ RpcServer::~RpcServer() = default;
 
 std::string RpcServer::address() const {
   return impl_->address();
+}
+
+std::string RpcServer::tcp_address() const {
+  return "";
 }
 
 }  // namespace roost

@@ -13,6 +13,14 @@ namespace roost {
 struct ServerOptions {
   /// The path of the Unix socket; if empty, `default_socket_path()`.
   std::string socket;
+  /// "HOST:PORT" to listen on as well; port 0 picks a free one. It needs `token`, and any address
+  /// but loopback needs TLS.
+  std::string listen;
+  /// The secret that TCP clients present.
+  std::string token;
+  /// Paths of PEM files: the certificate followed by its chain, and its private key.
+  std::string tls_cert;
+  std::string tls_key;
   /// Memory for all uploads, downloads and unread answers. By default half of the host's.
   std::optional<std::uint64_t> transfer_bytes;
 };
@@ -34,6 +42,9 @@ class RpcServer {
 
   /// "unix:PATH", as `connect` takes it.
   [[nodiscard]] std::string address() const;
+
+  /// "HOST:PORT", with the port that was picked; empty without `listen`.
+  [[nodiscard]] std::string tcp_address() const;
 
  private:
   class Impl;

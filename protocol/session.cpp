@@ -12,7 +12,7 @@
 #include "protocol/codec.hpp"
 #include "protocol/errors.hpp"
 #include "protocol/frames.hpp"
-#include "protocol/limits.hpp"
+#include "roost/limits.hpp"
 
 namespace roost::protocol {
 namespace {
@@ -48,8 +48,8 @@ class Chunks final : public wire::Chunks::Server {
         invalid("offset {} is past the end of a download of {} bytes", offset, bytes_.bytes());
       }
       const std::size_t size = std::min(asked, bytes_.bytes() - offset);
-      if (size > WireLimits::read_bytes) {
-        invalid("a read asks for {} bytes; the limit is {}", asked, WireLimits::read_bytes);
+      if (size > Limits::read_bytes) {
+        invalid("a read asks for {} bytes; the limit is {}", asked, Limits::read_bytes);
       }
       auto results = context.getResults(capnp::MessageSize{8, 0});
       results.adoptData(lend_chunk(context.getResultsOrphanage(), bytes_, offset, size));
@@ -73,7 +73,7 @@ class Uploads {
     const std::uint64_t id = chunk.getId();
     // It is put back only if this chunk is good.
     auto known = open_.extract(id);
-    if (open_.size() >= WireLimits::uploads) {
+    if (open_.size() >= Limits::uploads) {
       fail(ErrorKind::overloaded, "this connection has {} uploads; use or discard some",
            open_.size());
     }
@@ -142,21 +142,23 @@ class Session final : public capnp::DynamicCapability::Server {
  private:
   kj::Promise<void> request(capnp::InterfaceSchema::Method method, DynamicStruct::Reader params,
                             Context context) {
-    Request request = decode_request(method.getOrdinal(), params, [this](auto holder) {
-      if (!holder.has("upload")) invalid("a request cannot hold a download");
-      return uploads_.take(holder.get("upload").template as<std::uint64_t>());
-    });
+    Request request =
+        decode_request(method.getOrdinal(), params, {[this](auto holder) {
+                         if (!holder.has("upload")) invalid("a request cannot hold a download");
+                         return uploads_.take(holder.get("upload").template as<std::uint64_t>());
+                       }});
+    const Deadline deadline = decode_deadline(params);
     context.releaseParams();
-    return ask_(std::move(request)).then([this, context](Reply&& reply) mutable {
-      if (const auto* error = std::get_if<Error>(&reply)) {
+    return ask_(std::move(request), deadline).then([this, context](kj::Own<Reply> reply) mutable {
+      if (const auto* error = std::get_if<Error>(reply.get())) {
         return kj::Promise<void>(to_exception(*error));
       }
-      return guarded([&] { return answer(reply, context.getResults()); });
+      return guarded([&] { return answer(*reply, context.getResults()); });
     });
   }
 
   kj::Promise<void> answer(const Reply& reply, DynamicStruct::Builder results) {
-    const std::size_t bytes = encode(reply, results, std::bind_front(&Session::offer, this));
+    const std::size_t bytes = encode(reply, results, {std::bind_front(&Session::offer, this)});
     // Answers pile up for a client that reads slowly. Those to writes are small, and never refused.
     constexpr std::size_t free_bytes = std::size_t{64} << 10;
     if (bytes > free_bytes) keep_until_written(frames_, budget_.charge(bytes));
@@ -181,7 +183,7 @@ struct Connection {
         network(*frames, Frames::Side::SERVER, Frames::reader_options()),
         rpc(capnp::makeRpcServer(network, kj::heap<Session>(frames, ask, budget))) {
     // Reading pauses while unanswered calls hold this much.
-    rpc.setFlowLimit(WireLimits::message_bytes / sizeof(capnp::word));
+    rpc.setFlowLimit(Limits::message_bytes / sizeof(capnp::word));
   }
 
   std::shared_ptr<Frames> frames;

@@ -6,12 +6,12 @@
 #include <functional>
 
 #include "protocol/transfer_budget.hpp"
-#include "roost/request.hpp"
+#include "roost/client.hpp"
 
 namespace roost::protocol {
 
 /// Submits a request before it returns.
-using Ask = std::function<kj::Promise<Reply>(Request)>;
+using Ask = std::function<kj::Promise<kj::Own<Reply>>(Request, Deadline)>;
 
 /// Serves `stream` until the peer goes. `ask` and `budget` outlive every promise of the loop.
 kj::Promise<void> serve_session(kj::Own<kj::AsyncIoStream> stream, const Ask& ask,

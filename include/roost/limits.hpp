@@ -1,4 +1,5 @@
 // Every bound on outside input. A request past one is refused before any work is done.
+// docs/limits.md says what happens past each.
 #pragma once
 
 #include <chrono>
@@ -37,6 +38,35 @@ struct Limits {
   /// The deadline of a call that names none, and the longest timeout or ttl.
   static constexpr std::chrono::seconds default_timeout{600};
   static constexpr std::chrono::hours longest_time{24 * 365 * 100};
+
+  // Between processes.
+
+  static constexpr std::size_t message_bytes = std::size_t{64} << 20;
+  static constexpr std::size_t message_segments = 512;
+  /// A list of empty structs takes no room in a message, and much once it is decoded.
+  static constexpr std::size_t struct_list = tuple_fields;
+  /// Tensors and strings that Roost puts in one message; the rest travel in chunks.
+  static constexpr std::size_t inline_bytes = std::size_t{4} << 20;
+  /// One chunk of a download.
+  static constexpr std::size_t read_bytes = std::size_t{16} << 20;
+  /// Uploads that one connection has begun and not used.
+  static constexpr std::size_t uploads = tuple_fields;
+  /// How long a connection's uploads and downloads last while none of them moves.
+  static constexpr std::chrono::seconds transfer_idle{60};
+  /// Clients that a server has admitted.
+  static constexpr std::size_t connections = 1024;
+  static constexpr std::size_t token_least_bytes = 16;
+  static constexpr std::size_t token_bytes = 1024;
+  /// Connections that have not logged in, all that each may send, and how long it has.
+  static constexpr std::size_t strangers = 128;
+  static constexpr std::size_t stranger_bytes = 8192;
+  static constexpr std::chrono::seconds login_time{5};
+  /// For a client to find a node over TCP, connect and log in.
+  static constexpr std::chrono::seconds connect_time{10};
+  /// How long past a deadline a client waits for the node's own answer.
+  static constexpr std::chrono::milliseconds deadline_grace{200};
+  /// For a server that is stopping to finish the work in hand.
+  static constexpr std::chrono::seconds shutdown_time{20};
 };
 
 }  // namespace roost

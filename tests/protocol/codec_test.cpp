@@ -26,7 +26,7 @@ Tensor tensor(char letter) {
 
 // Each field has a value that its neighbours of the same type do not. `$x` is `tensor('x')`.
 std::vector<Case> cases() {
-  const TableSpec spec{3, Metric::dot, {{"c", DType::string}}, DType::float16, 2};
+  const TableSpec spec{3, Metric::dot, {{"c", DType::string}}, DType::float16, 2, false};
   const std::vector<Column> columns{{"n", tensor('c')}, {"s", Strings{"x"}}};
   const Condition where{{{Operator::less, "a", true},
                          {Operator::less, "b", std::int64_t{-1}},
@@ -35,26 +35,49 @@ std::vector<Case> cases() {
                          {Operator::less, "e", "x"}}};
 #define SPEC                                                                                       \
   "(dim = 3, metric = dot, columns = [(name = \"c\", dtype = string)], dtype = float16, shards = " \
-  "2)"
+  "2, durable = false)"
 #define COLUMNS                               \
   "[(name = \"n\", values = (tensor = $c)), " \
   "(name = \"s\", values = (strings = (values = [\"x\"])))]"
   return {
-      {"put", Put{"w", tensor('a'), {Place::host, "cpu:1", 4}},
-       R"((name = "w", tensor = $a,
-           options = (place = host, device = "cpu:1", ifVersion = (equals = 4))))",
+      {"put", Put{"w", tensor('a'), {Place::host, "cpu:1", 4, 1.5, false}},
+       R"((name = "w", value = (tensor = $a), options = (place = host, device = "cpu:1",
+           ifVersion = (equals = 4), ttl = (seconds = 1.5), durable = false)))",
        Version{5}, "(version = 5)"},
-      {"get", Get{"w"}, R"((name = "w"))", tensor('a'), "$a"},
+      {"get", Get{"w", {"f", Slice{1, 2, 3}, 4}},
+       R"((name = "w", options = (field = "f", gpu = (number = 4),
+           rows = (start = (at = 1), stop = (at = 2), step = 3))))",
+       Fetched{Tuple{{"f", tensor('a')}}, 6},
+       R"((value = (tuple = [(name = "f", value = (tensor = $a))]), version = 6))"},
+      {"wait", Wait{"w", 2}, R"((name = "w", newerThan = 2))", Version{3}, "(version = 3)"},
+      {"readBackup", ReadBackup{2}, "(backup = 2)", BackupPiece{3, tensor('a'), true},
+       "(backup = 3, bytes = $a, last = true)"},
       {"info", Info{"t"}, R"((name = "t"))",
-       ObjectInfo{"t", DType::int8, {7, 3}, 8, Place::device, {"cpu:0"}, 9, spec},
-       R"((name = "t", dtype = int8, shape = [7, 3], bytes = 8, place = device,
-           devices = ["cpu:0"], version = 9, table = )" SPEC ")"},
+       ObjectInfo{"t",
+                  ObjectKind::table,
+                  DType::int8,
+                  {7, 3},
+                  8,
+                  Place::device,
+                  "mixed",
+                  {"cpu:0"},
+                  9,
+                  true,
+                  0.5,
+                  {{"f", DType::int16, {2}, "host"}},
+                  spec},
+       R"((name = "t", kind = table, dtype = int8, shape = [7, 3], bytes = 8, place = device,
+           location = "mixed", devices = ["cpu:0"], version = 9, durable = true,
+           fields = [(name = "f", dtype = int16, shape = [2], location = "host")],
+           ttl = (seconds = 0.5), table = )" SPEC ")"},
       {"list", List{"p"}, R"((prefix = "p"))", Names{{"a", "b"}},
        R"((names = (values = ["a", "b"])))"},
-      {"delete", Delete{"w"}, R"((name = "w"))", Done{}, "()"},
-      {"stats", GetStats{}, "()", Stats{1, 2, {{"n", "d", 3, 4, 5, 6, 7, 8}}},
+      {"delete", Delete{"w", 2}, R"((name = "w", ifVersion = (equals = 2)))", Done{}, "()"},
+      {"stats", GetStats{}, "()", Stats{1, 2, {{"n", "d", 3, 4, 5, 6, 7, 8, 9, 10}}, 11, 12, 13},
        R"((requests = 1, batches = 2, devices = [(name = "n", description = "d", budgetBytes = 3,
-           usedBytes = 4, reservedBytes = 5, driverAllocations = 6, bytesIn = 7, bytesOut = 8)]))"},
+           usedBytes = 4, reservedBytes = 5, driverAllocations = 6, bytesIn = 7, bytesOut = 8,
+           evictions = 9, promotions = 10)], hostBudgetBytes = 11, hostUsedBytes = 12,
+           commits = 13))"},
       {"createTable", CreateTable{"t", spec, true},
        R"((name = "t", existOk = true, spec = )" SPEC ")", Done{}, "()"},
       {"upsert", Upsert{"t", tensor('a'), tensor('b'), columns},
@@ -157,6 +180,7 @@ BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
 BOOST_AUTO_TEST_CASE(enumerations_agree_with_the_schema) {
   check_names_up_to<wire::DType>(DType::string);
   check_names_up_to<wire::Place>(Place::host);
+  check_names_up_to<wire::ObjectKind>(ObjectKind::table);
   check_names_up_to<wire::Metric>(Metric::dot);
   const auto number = [](Operator op) { return static_cast<int>(op); };
   check_names<wire::Operator>({{"less", number(Operator::less)},
@@ -186,7 +210,13 @@ BOOST_AUTO_TEST_CASE(fields_that_a_client_leaves_out_take_the_defaults_of_cpp) {
           .spec;
   const TableSpec usual;
   BOOST_TEST((spec.metric == usual.metric && spec.dtype == usual.dtype));
-  BOOST_TEST(spec.shards == usual.shards);
+  BOOST_TEST((spec.shards == usual.shards && spec.durable == usual.durable));
+  BOOST_TEST(wire::PutOptions::Reader().getDurable() == PutOptions{}.durable);
+  BOOST_TEST(wire::Slice::Reader().getStep() == Slice{}.step);
+  for (const auto method : capnp::Schema::from<wire::Roost>().getMethods()) {
+    const auto empty = message.initRoot<capnp::DynamicStruct>(method.getParamType());
+    BOOST_TEST(empty.asReader().get("timeout").as<double>() == Limits::default_timeout.count());
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

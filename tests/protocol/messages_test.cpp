@@ -66,7 +66,7 @@ class Peer {
 
   std::string put(const std::function<void(wire::Tensor::Builder)>& fill) {
     write(call("put", [&](capnp::DynamicStruct::Builder params) {
-      fill(params.as<Roost::PutParams>().initTensor());
+      fill(params.as<Roost::PutParams>().initValue().initTensor());
     }));
     return answer();
   }
@@ -166,8 +166,8 @@ BOOST_AUTO_TEST_CASE(uploads_must_come_whole_and_in_order) {
   }));
   check_says(peer.answer(), "invalid: string 0 runs past the end");
 
-  for (int id = 0; id < 1024; ++id) BOOST_REQUIRE(peer.upload(id, 1, 0, "") == "ok");
-  check_says(peer.upload(1024, 1, 0, ""), "overloaded");
+  for (int id = 0; id < 65'536; ++id) BOOST_REQUIRE(peer.upload(id, 1, 0, "") == "ok");
+  check_says(peer.upload(65'536, 1, 0, ""), "overloaded");
   BOOST_CHECK(node->idle());
 }
 
@@ -178,7 +178,7 @@ BOOST_AUTO_TEST_CASE(a_client_that_vanishes_leaves_no_transfer_behind) {
     Peer peer(path());
     BOOST_TEST(peer.upload(1, 6 * mib, 0, "abc") == "ok");
     peer.write(peer.call("get", [](auto) {}));
-    node->next().done(noise(6 * mib));
+    node->next().done(Fetched{noise(6 * mib)});
     BOOST_TEST(peer.answer() == "ok");
     check_says(next.upload(1, 6 * mib, 0, ""), "overloaded");
     BOOST_CHECK(peer.finish());
@@ -195,18 +195,20 @@ BOOST_AUTO_TEST_CASE(answers_that_nobody_reads_are_bounded_and_hold_up_no_other_
     pending.push_back(node->next().done);
   }
   const Tensor tensor = noise(3 * mib);
-  for (const Callback& done : pending) done(tensor);
+  for (const Callback& done : pending) done(Fetched{tensor});
   client.remove("w");
   for (int i = 0; i < 10; ++i) check_says(peer.answer(), i < 5 ? "ok" : "overloaded");
 }
 
 BOOST_AUTO_TEST_CASE(a_request_outlives_its_client) {
   Peer peer(path());
-  peer.write(peer.call("put", [](auto params) { protocol::encode(Put{"w", {4, 9}}, params, {}); }));
+  peer.write(peer.call("put", [](auto params) {
+    protocol::encode(Put{"w", Tensor{4, 9}}, params, {});
+  }));
   auto asked = node->next();
   BOOST_CHECK(peer.finish());
-  BOOST_CHECK(same(std::get<Put>(asked.request).tensor, {4, 9}));
-  asked.done(noise(5 * mib));
+  BOOST_CHECK(puts(asked.request, {4, 9}));
+  asked.done(Fetched{noise(5 * mib)});
   BOOST_CHECK_NO_THROW(client.remove("w"));
 }
 

@@ -13,6 +13,10 @@ namespace {
 struct Same {
   bool operator()(const Tensor& a, const Tensor& b) const { return same(a, b); }
 
+  bool operator()(const GpuTensor& a, const GpuTensor& b) const {
+    return same(to_host(a), to_host(b));
+  }
+
   bool operator()(const Error& a, const Error& b) const {
     return a.kind() == b.kind() && std::string(a.what()) == b.what();
   }
@@ -82,6 +86,11 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
       Put{"w", gaussian(3, 5).as(DType::bfloat16), {.place = Place::host, .if_version = 0}},
       Put{"scalar", Tensor{7}.reshape({})},
       Put{"empty", Tensor(DType::boolean, {2, 0})},
+      Put{"pair", Tuple{{"a", gaussian(9, 2)}, {"b", Tensor{1, 2}}}},
+      Get{"pair"},
+      Get{"pair", {.field = "a", .rows = Slice{.start = -2, .step = -3}}},
+      Info{"pair"},
+      Wait{"pair"},
       Get{"w"},
       Get{"scalar"},
       Get{"empty"},
@@ -99,9 +108,15 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
       Info{"t"},
       Delete{"w"},
       List{}};
-  const std::vector<Request> bad{
-      Get{"w"},      Get{""},         Get{std::string("a\0b", 3)}, Get{"\xff"},
-      Put{"t", {1}}, DeleteRows{"t"}, GetRows{"t", {-5}},          Search{"t", gaussian(1, 3)}};
+  const std::vector<Request> bad{Get{"w"},
+                                 Get{""},
+                                 Get{std::string("a\0b", 3)},
+                                 Get{"\xff"},
+                                 Put{"t", Tensor{1}},
+                                 DeleteRows{"t"},
+                                 GetRows{"t", {-5}},
+                                 Search{"t", gaussian(1, 3)},
+                                 ReadBackup{77}};
   const Client embedded = open(":memory:", {.devices = {"cpu:0"}});
   std::set<std::size_t> covered;
   for (const auto* requests : {&good, &bad}) {
@@ -119,7 +134,7 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
 
 BOOST_AUTO_TEST_CASE(pipelined_reads_see_the_write_before_them) {
   std::vector<Tensor> written;
-  std::vector<std::future<Tensor>> read;
+  std::vector<std::future<Fetched>> read;
   for (unsigned i = 0; i < 200; ++i) {
     written.push_back(noise(i % 50 == 0 ? 5 << 20 : 10, i));
     client.submit(Put{"w", written.back()}, [](const Reply&) {});
@@ -138,7 +153,8 @@ BOOST_AUTO_TEST_CASE(threads_share_a_client) {
       for (unsigned i = 0; i < 200; ++i) {
         const Tensor tensor = noise(i == 20 * worker ? 5 << 20 : 100, 1000 * worker + i);
         client.put(name, tensor);
-        wrong += !same(i % 3 == 0 ? client.async(Get{name}).get() : client.get(name), tensor);
+        wrong += !(i % 3 == 0 ? same(client.async(Get{name}).get(), tensor)
+                              : same(client.get(name), tensor));
       }
       return wrong;
     }));

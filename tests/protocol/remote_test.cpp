@@ -6,13 +6,13 @@
 #include <future>
 #include <thread>
 
-#include "protocol/limits.hpp"
+#include "roost/limits.hpp"
 #include "tests/protocol/support.hpp"
 
 namespace roost::test {
 
 constexpr std::int64_t mib = 1 << 20;
-constexpr std::int64_t inline_bytes = protocol::WireLimits::inline_bytes;
+constexpr std::int64_t inline_bytes = Limits::inline_bytes;
 
 BOOST_FIXTURE_TEST_SUITE(remote, Scripted)
 
@@ -34,12 +34,12 @@ BOOST_AUTO_TEST_CASE(tensors_of_any_size_and_alignment_arrive_intact_both_ways) 
       const Tensor sent = Tensor::view(DType::uint8, {size}, all.data() + shift);
       auto put = client.async(Put{"w", sent});
       auto asked = node->next();
-      BOOST_CHECK(same(std::get<Put>(asked.request).tensor, sent));
+      BOOST_CHECK(puts(asked.request, sent));
       asked.done(Version{7});
       BOOST_TEST(put.get().version == 7);
 
       auto got = client.async(Get{"w"});
-      node->next().done(sent);
+      node->next().done(Fetched{sent});
       BOOST_CHECK(same(got.get(), sent));
     }
   }
@@ -103,7 +103,7 @@ BOOST_AUTO_TEST_CASE(a_blocked_caller_does_not_hold_up_the_others) {
   auto second = node->next();
   first.done(Names{{"a"}});
   BOOST_CHECK(slow.get() == Strings{"a"});
-  second.done(Tensor{5});
+  second.done(Fetched{Tensor{5}});
   BOOST_CHECK(same(later.get(), Tensor{5}));
 }
 
@@ -116,7 +116,7 @@ BOOST_AUTO_TEST_CASE(a_lost_node_is_unavailable_and_its_successor_sees_no_old_wr
   CHECK_FAILS(connect("unix:" + path()), unavailable, path());
 
   // The request and its callback outlive the server.
-  BOOST_CHECK(same(std::get<Put>(asked.request).tensor, noise(5 * mib)));
+  BOOST_CHECK(puts(asked.request, noise(5 * mib)));
   asked.done(Version{1});
 
   serve();
@@ -135,12 +135,12 @@ BOOST_AUTO_TEST_CASE(a_node_lost_in_the_middle_of_transfers_answers_every_call) 
   const Tensor large = noise(16 * mib);
   auto got = client.async(Get{"w"});
   auto asked = node->next();
-  std::vector<std::future<Version>> puts(8);
-  for (auto& put : puts) put = client.async(Put{"w", large});
+  std::vector<std::future<Version>> writes(8);
+  for (auto& put : writes) put = client.async(Put{"w", large});
   node->next();
-  asked.done(large);
+  asked.done(Fetched{large});
   server.reset();
-  for (auto& put : puts) CHECK_FAILS(put.get(), unavailable, path());
+  for (auto& put : writes) CHECK_FAILS(put.get(), unavailable, path());
   try {
     BOOST_CHECK(same(got.get(), large));
   } catch (const Error& error) {
@@ -153,7 +153,7 @@ BOOST_AUTO_TEST_CASE(transfers_keep_to_the_budget_and_give_it_back) {
   const Tensor five = noise(5 * mib);
   CHECK_FAILS(client.put("w", noise(13 * mib)), exhausted, "13631488 bytes");
   auto got = client.async(Get{"w"});
-  node->next().done(noise(13 * mib));
+  node->next().done(Fetched{noise(13 * mib)});
   CHECK_FAILS(got.get(), exhausted, "13631488 bytes");
 
   // Its first upload fits, and must not be left behind.
@@ -172,7 +172,7 @@ BOOST_AUTO_TEST_CASE(a_request_that_fits_no_message_fails_alone) {
   auto earlier = client.async(Get{"w"});
   CHECK_FAILS(client.get(std::string(70 * mib, 'n')), invalid, "the limit is");
   CHECK_FAILS(client.put("w", {1}, {.place = Place{9}}), invalid, "unknown place number 9");
-  node->next().done(Tensor{1});
+  node->next().done(Fetched{Tensor{1}});
   BOOST_CHECK(same(earlier.get(), Tensor{1}));
 }
 
@@ -183,7 +183,7 @@ BOOST_AUTO_TEST_CASE(pending_requests_are_bounded) {
 }
 
 BOOST_AUTO_TEST_CASE(closing_waits_for_pending_replies_and_refuses_later_calls) {
-  auto put = client.async(Put{"w", {1}});
+  auto put = client.async(Put{"w", Tensor{1}});
   auto asked = node->next();
   auto closed = std::async(std::launch::async, [&] { client.close(); });
   const auto refused = [&] { client.remove("w"); };

@@ -37,14 +37,19 @@ class ScriptedNode final : public Endpoint {
  public:
   struct Asked {
     Request request;
+    CallOptions options;
     Callback done;
   };
 
-  void submit(Request request, Callback done) override {
+  void submit(Request request, const CallOptions& options, Callback done) override {
     if (std::holds_alternative<Delete>(request)) return done(Done{});
     const std::lock_guard lock(mutex_);
-    asked_.push_back({std::move(request), std::move(done)});
+    asked_.push_back({std::move(request), options, std::move(done)});
     arrived_.notify_one();
+  }
+
+  Reply call(Request /*request*/, const CallOptions& /*options*/) override {
+    return Error(ErrorKind::internal, "a server must never block on its node");
   }
 
   void close() override {}
@@ -73,7 +78,7 @@ class ScriptedNode final : public Endpoint {
 struct Scripted : SocketFolder {
   void serve(std::optional<std::uint64_t> transfer_bytes = {}) {
     server.reset();
-    server.emplace(Client(node), ServerOptions{path(), transfer_bytes});
+    server.emplace(Client(node), ServerOptions{.socket = path(), .transfer_bytes = transfer_bytes});
   }
 
   std::shared_ptr<ScriptedNode> node = std::make_shared<ScriptedNode>();
@@ -94,6 +99,15 @@ inline bool same(const Tensor& a, const Tensor& b) {
     return std::string_view(reinterpret_cast<const char*>(tensor.data()), tensor.bytes());
   };
   return a.dtype() == b.dtype() && a.shape() == b.shape() && bytes(a) == bytes(b);
+}
+
+inline bool same(const Fetched& a, const Tensor& b) {
+  return same(std::get<Tensor>(a.value), b);
+}
+
+/// Whether `request` is a `put` of these values.
+inline bool puts(const Request& request, const Tensor& tensor) {
+  return same(std::get<Tensor>(std::get<Put>(request).value), tensor);
 }
 
 }  // namespace roost::test
