@@ -13,6 +13,9 @@ GpuTensor new_gpu_tensor(DType dtype, Shape shape, int gpu);
 /// Such a tensor with the values of another. Waits for the copy.
 GpuTensor clone(const GpuTensor& tensor, int gpu);
 
+/// Waits for the work on that GPU's legacy default stream.
+void wait_for_gpu(int gpu);
+
 /// Throws `invalid` unless all of the tensor's bytes are memory of its GPU.
 void check_gpu_tensor(const GpuTensor& tensor);
 
