@@ -1,4 +1,4 @@
-// Reads text and numbers from Python objects.
+// Reads text, numbers, slices and paths from Python objects.
 #include <limits>
 
 #include "core/fail.hpp"
@@ -72,6 +72,34 @@ double to_real(nb::handle value, std::string_view what) {
   const double real = PyFloat_AsDouble(value.ptr());
   if (PyErr_Occurred() != nullptr) wrong_type(value, what, "a number that a float can hold");
   return real;
+}
+
+bool to_flag(nb::handle value, std::string_view what) {
+  if (!PyBool_Check(value.ptr())) wrong_type(value, what, "True or False");
+  return value.ptr() == Py_True;
+}
+
+Slice to_slice(nb::handle value, std::string_view what) {
+  if (!PySlice_Check(value.ptr())) wrong_type(value, what, "a slice");
+  Py_ssize_t start = 0;
+  Py_ssize_t stop = 0;
+  Py_ssize_t step = 0;
+  if (PySlice_Unpack(value.ptr(), &start, &stop, &step) < 0) {
+    PyErr_Clear();
+    invalid("{} must be a slice of integers, with a step other than 0", what);
+  }
+  Slice slice{.step = step};
+  if (!value.attr("start").is_none()) slice.start = start;
+  if (!value.attr("stop").is_none()) slice.stop = stop;
+  return slice;
+}
+
+std::string to_path(nb::handle bytes, std::string_view what) {
+  if (!PyBytes_Check(bytes.ptr())) wrong_type(bytes, what, "a path");
+  std::string path(PyBytes_AS_STRING(bytes.ptr()), PyBytes_GET_SIZE(bytes.ptr()));
+  if (path.empty()) invalid("{} is an empty path", what);
+  if (path.find('\0') != std::string::npos) invalid("{} holds a NUL, which no path may", what);
+  return path;
 }
 
 }  // namespace roost::python

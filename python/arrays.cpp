@@ -33,12 +33,22 @@ bool borrowable(nb::handle value) {
   return borrowable_dtype(value).has_value();
 }
 
-// Without `data`, NumPy allocates the elements.
-nb::object new_array(int type_number, const Shape& shape, void* data) {
+// Without `data`, NumPy allocates the elements. Without `strides`, they are in row-major order.
+nb::object new_array(int type_number, const Shape& shape, const npy_intp* strides, void* data) {
   PyObject* array =
-      PyArray_SimpleNewFromData(static_cast<int>(shape.size()), shape.data(), type_number, data);
+      PyArray_New(&PyArray_Type, static_cast<int>(shape.size()), shape.data(), type_number, strides,
+                  data, 0, data == nullptr ? 0 : NPY_ARRAY_WRITEABLE, nullptr);
   if (array == nullptr) throw nb::python_error();
   return nb::steal(array);
+}
+
+int number_of(DType dtype) {
+  return type_numbers.at(static_cast<std::size_t>(dtype));
+}
+
+nb::object with_owner(nb::object array, nb::object owner) {
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
 }
 
 }  // namespace
@@ -52,17 +62,22 @@ Tensor view_array(nb::handle array) {
 }
 
 nb::object to_array(Tensor tensor) {
-  const int type_number = type_numbers.at(static_cast<std::size_t>(tensor.dtype()));
-  nb::object array = new_array(type_number, tensor.shape(), tensor.data());
+  nb::object array = new_array(number_of(tensor.dtype()), tensor.shape(), nullptr, tensor.data());
   if (tensor.data() == nullptr) return array;
-  nb::capsule owner(new Tensor(std::move(tensor)),
-                    [](void* owned) noexcept { delete static_cast<Tensor*>(owned); });
-  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
-  return array;
+  return with_owner(std::move(array), own(std::move(tensor)));
+}
+
+nb::object to_array(DType dtype, const Shape& shape, std::span<const std::int64_t> strides,
+                    void* data, nb::object owner) {
+  if (byte_size(dtype, shape) == 0) return new_array(number_of(dtype), shape, nullptr, nullptr);
+  if (data == nullptr) throw nb::value_error("the array has no data");
+  std::vector<npy_intp> in_bytes(strides.begin(), strides.end());
+  for (npy_intp& stride : in_bytes) stride *= static_cast<npy_intp>(size_of(dtype));
+  return with_owner(new_array(number_of(dtype), shape, in_bytes.data(), data), std::move(owner));
 }
 
 nb::object to_array(const Strings& strings) {
-  nb::object array = new_array(NPY_OBJECT, {std::ssize(strings)}, nullptr);
+  nb::object array = new_array(NPY_OBJECT, {std::ssize(strings)}, nullptr, nullptr);
   auto* slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
   for (const std::string& text : strings) {
     *slot++ = nb::str(text.data(), text.size()).release().ptr();

@@ -1,12 +1,15 @@
 // What the files of the extension module share.
 //
-// None of them runs Python code. At exit the interpreter ends a daemon thread by unwinding it
-// wherever it waits for the GIL, which nanobind's frames do not survive.
+// None of them runs Python code, but for signal handlers on the main thread. At exit the
+// interpreter ends a daemon thread by unwinding it wherever it waits for the GIL, which nanobind's
+// frames do not survive.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -25,6 +28,10 @@ Scalar to_scalar(nb::handle value, std::string_view what);
 std::int64_t to_integer(nb::handle value, std::string_view what);
 std::uint64_t to_unsigned(nb::handle value, std::string_view what);
 double to_real(nb::handle value, std::string_view what);
+bool to_flag(nb::handle value, std::string_view what);
+Slice to_slice(nb::handle value, std::string_view what);
+/// Of what `os.fsencode` returns.
+std::string to_path(nb::handle bytes, std::string_view what);
 
 /// Nothing for `None`, else the converted value.
 template <class Convert>
@@ -32,11 +39,28 @@ auto to_optional(nb::handle value, std::string_view what, Convert convert) {
   return value.is_none() ? std::nullopt : std::optional(convert(value, what));
 }
 
+/// A Python object that holds `value` for as long as it lives.
+template <class T>
+nb::object own(T value) {
+  return nb::capsule(new T(std::move(value)),
+                     [](void* owned) noexcept { delete static_cast<T*>(owned); });
+}
+
+/// A tensor on a GPU: a reply's, or another library's, which `owner` then keeps alive.
+struct GpuArray {
+  GpuTensor tensor;
+  nb::object owner;
+};
+
 /// The elements of an array that `borrowable` accepts, valid while the array lives.
 Tensor view_array(nb::handle array);
 
 /// A writable array that takes over the tensor's elements.
 nb::object to_array(Tensor tensor);
+
+/// An array over the memory of `owner`. Strides count elements.
+nb::object to_array(DType dtype, const Shape& shape, std::span<const std::int64_t> strides,
+                    void* data, nb::object owner);
 
 /// An array of `str` objects.
 nb::object to_array(const Strings& strings);
@@ -44,10 +68,11 @@ nb::object to_array(const Strings& strings);
 /// Throws the reply if it is an `Error`.
 nb::object to_python(Reply reply);
 
-/// A request, good for one call, and the arrays whose memory it borrows.
-struct Prepared {
-  Request request;
-  std::vector<nb::object> borrowed;
+class Inputs;
+
+/// A request that has yet to read its arguments, since whoever sends it chooses how.
+struct Recipe {
+  std::function<Request(Inputs&)> build;
 };
 
 /// Binds a function that checks its own arguments, and so is shown `None` too.
@@ -58,6 +83,8 @@ void define(nb::module_& scope, const char* name, Result (*function)(Args...)) {
 
 void bind_arrays(nb::module_& scope);
 void bind_conditions(nb::module_& scope);
+void bind_dlpack(nb::module_& scope);
+void bind_mailbox(nb::module_& scope);
 void bind_requests(nb::module_& scope);
 void bind_connection(nb::module_& scope);
 

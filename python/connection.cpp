@@ -1,46 +1,80 @@
-// A `Client` inside an interpreter: calls without the GIL, forks, and exit.
-#include <cxxabi.h>
+// A `Client` inside an interpreter: calls without the GIL, signals, forks, and exit.
 #include <nanobind/stl/unique_ptr.h>
 #include <pthread.h>
-#include <unistd.h>
 
+#include <atomic>
 #include <memory>
 #include <unordered_set>
 
 #include "core/fail.hpp"
-#include "python/binding.hpp"
+#include "python/gil.hpp"
+#include "python/inputs.hpp"
+#include "python/mailbox.hpp"
 #include "roost/roost.hpp"
 
 namespace roost::python {
 namespace {
 
-// Unlike `nb::gil_scoped_release`, this survives the interpreter's exit.
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-
-  ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (const abi::__forced_unwind&) {
-      // This is a daemon thread, and to unwind it would abort the process.
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
+using Interrupted = std::function<bool()>;
 
 class Connection;
 
 // Guarded by the GIL.
 struct Process {
   std::uint64_t forks = 0;
+  /// The only one that handles signals.
+  unsigned long main_thread = 0;
   std::unordered_set<Connection*> connections;
 } process;
+
+/// Runs `work` without the GIL. It is handed a check for Ctrl-C, whose exception then replaces its
+/// outcome.
+template <class Work>
+auto interruptibly(Work work) {
+  const bool on_main_thread = PyThread_get_thread_ident() == process.main_thread;
+  bool raised = false;
+  try {
+    WithoutGil unlocked;
+    auto result = work([&] { return raised = on_main_thread && unlocked.handler_raised(); });
+    if (!raised) return result;
+  } catch (...) {
+    if (!raised) throw;
+  }
+  throw nb::python_error();
+}
+
+/// A request with copies of its arrays, good for one `submit`.
+struct Snapshot {
+  Request request;
+};
+
+/// Lets an event loop stop a backup that another thread is writing.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+};
+
+/// Makes each call of a longer task, such as a backup, interruptible.
+class Interruptible final : public Endpoint {
+ public:
+  Interruptible(Endpoint& inner, Interrupted interrupted)
+      : inner_(inner), interrupted_(std::move(interrupted)) {}
+
+  void submit(Request request, const CallOptions& options, Callback done) override {
+    inner_.submit(std::move(request), options, std::move(done));
+  }
+
+  Reply call(Request request, const CallOptions& options) override {
+    // A quick call is over before it asks.
+    if (interrupted_()) return Error(ErrorKind::timeout, "the call was interrupted");
+    return inner_.call(std::move(request), {options.deadline, options.source, interrupted_});
+  }
+
+  void close() override { inner_.close(); }
+
+ private:
+  Endpoint& inner_;
+  Interrupted interrupted_;
+};
 
 class Connection {
  public:
@@ -56,17 +90,44 @@ class Connection {
       // Its destructor would wait for threads that only the parent has.
       [[maybe_unused]] const Client* abandoned = client_.release();
     } else {
-      const WithoutGil unlocked;
-      client_.reset();
+      without_gil([&] { client_.reset(); });
     }
+    end_returned_loans();
   }
 
-  Reply call(Request request) const {
-    if (inherited()) {
-      fail(ErrorKind::unavailable,
-           "this client belongs to the process that forked this one; open or connect again here");
-    }
-    return std::visit([&](auto& one) -> Reply { return client_->call(std::move(one)); }, request);
+  [[nodiscard]] nb::object call(const Recipe& recipe, double timeout) const {
+    Endpoint& node = endpoint();
+    const Deadline deadline = deadline_after(Seconds(timeout));
+    Inputs inputs(Inputs::Mode::lend);
+    Request request = recipe.build(inputs);
+    Reply reply = interruptibly([&](Interrupted interrupted) {
+      return node.call(std::move(request), {deadline, 0, std::move(interrupted)});
+    });
+    if (!std::holds_alternative<Error>(reply)) inputs.end_loan();
+    end_returned_loans();
+    return to_python(std::move(reply));
+  }
+
+  void submit(Snapshot& snapshot, double timeout, const MailboxHandle& to,
+              std::uint64_t ticket) const {
+    Endpoint& node = endpoint();
+    end_returned_loans();
+    const WithoutGil unlocked;
+    node.submit(std::move(snapshot.request), {deadline_after(Seconds(timeout))},
+                [mailbox = to.mailbox, ticket](Reply reply) {
+                  mailbox->post({ticket, std::move(reply)});
+                });
+  }
+
+  [[nodiscard]] std::uint64_t backup(nb::handle folder, double timeout,
+                                     const StopFlag& stop) const {
+    Endpoint& node = endpoint();
+    const std::string path = to_path(folder, "the folder");
+    return interruptibly([&](const Interrupted& interrupted) {
+      const Client client(
+          std::make_shared<Interruptible>(node, [&] { return stop.is_set || interrupted(); }));
+      return client.with_timeout(Seconds(timeout)).backup(path);
+    });
   }
 
   void close() const {
@@ -76,42 +137,70 @@ class Connection {
  private:
   [[nodiscard]] bool inherited() const { return forks_ != process.forks; }
 
+  [[nodiscard]] Endpoint& endpoint() const {
+    if (!inherited()) return client_->endpoint();
+    fail(ErrorKind::unavailable,
+         "this client belongs to the process that forked this one; open or connect again here");
+  }
+
   std::unique_ptr<Client> client_;
   std::uint64_t forks_ = process.forks;
 };
 
-template <class Work>
-auto without_gil(Work work) {
-  const WithoutGil unlocked;
-  return work();
+Snapshot snapshot(const Recipe& recipe) {
+  Inputs inputs(Inputs::Mode::copy);
+  return {recipe.build(inputs)};
 }
 
-std::unique_ptr<Connection> open_node(nb::handle data, nb::handle devices,
-                                      nb::handle device_memory) {
-  const std::string folder = to_text(data, "data");
+double to_timeout(nb::handle timeout) {
+  const Seconds seconds =
+      timeout.is_none() ? Limits::default_timeout : Seconds(to_real(timeout, "timeout"));
+  deadline_after(seconds);
+  return seconds.count();
+}
+
+std::unique_ptr<Connection> open_node(nb::handle data, nb::handle devices, nb::handle device_memory,
+                                      nb::handle host_memory) {
+  const std::string folder = to_path(data, "data");
   const OpenOptions options{to_texts(devices, "each of devices"),
-                            to_optional(device_memory, "device_memory", to_unsigned)};
+                            to_optional(device_memory, "device_memory", to_unsigned),
+                            to_optional(host_memory, "host_memory", to_unsigned)};
   return std::make_unique<Connection>(without_gil([&] { return roost::open(folder, options); }));
 }
 
-std::unique_ptr<Connection> connect_to_node(nb::handle address) {
+std::unique_ptr<Connection> connect_to_node(nb::handle address, nb::handle token, nb::handle ca) {
   const std::string text = to_text(address, "the address");
-  return std::make_unique<Connection>(without_gil([&] { return roost::connect(text); }));
+  const ConnectOptions options{to_optional(token, "token", to_text),
+                               to_optional(ca, "ca", to_path)};
+  return std::make_unique<Connection>(without_gil([&] { return roost::connect(text, options); }));
 }
 
 }  // namespace
 
 void bind_connection(nb::module_& scope) {
+  const nb::class_<Snapshot> snapshots(scope, "Snapshot");
+  nb::class_<StopFlag>(scope, "StopFlag").def(nb::init<>()).def("set", [](StopFlag& self) {
+    self.is_set = true;
+  });
   nb::class_<Connection>(scope, "Connection")
-      .def("call",
-           [](const Connection& self, Prepared& prepared) {
-             return to_python(without_gil([&] { return self.call(std::move(prepared.request)); }));
-           })
-      .def("close", [](const Connection& self) { without_gil([&] { self.close(); }); });
+      .def("call", &Connection::call)
+      .def("submit", &Connection::submit)
+      .def("backup", &Connection::backup, nb::arg().none(), nb::arg(), nb::arg())
+      .def("close", [](const Connection& self) {
+        without_gil([&] { self.close(); });
+        end_returned_loans();
+      });
+  scope.def("snapshot", snapshot);
+  define(scope, "to_timeout", to_timeout);
   define(scope, "open", open_node);
   define(scope, "connect", connect_to_node);
 
-  pthread_atfork(nullptr, nullptr, [] { ++process.forks; });
+  process.main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  pthread_atfork(nullptr, nullptr, [] {
+    ++process.forks;
+    process.main_thread = PyThread_get_thread_ident();
+  });
   // Daemon threads keep their clients alive. Those close after the last Python code has run, so
   // that none sees an error, and before the libraries beneath them are torn down.
   Py_AtExit([] {

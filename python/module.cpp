@@ -31,6 +31,8 @@ NB_MODULE(_native, scope) {
   nb::register_exception_translator(raise_error, error_type.release().ptr());
   bind_arrays(scope);
   bind_conditions(scope);
+  bind_dlpack(scope);
+  bind_mailbox(scope);
   bind_requests(scope);
   bind_connection(scope);
 }

@@ -1,4 +1,5 @@
 // Turns each kind of reply into plain Python values and arrays.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -41,16 +42,57 @@ nb::object convert(Tensor& tensor) {
   return to_array(std::move(tensor));
 }
 
+nb::object convert(GpuTensor& tensor) {
+  return nb::cast(GpuArray{std::move(tensor)});
+}
+
+nb::object convert(Tuple& fields) {
+  nb::dict by_name;
+  for (Field& field : fields) {
+    by_name[nb::cast(field.name)] =
+        std::visit([](auto& one) { return convert(one); }, field.tensor);
+  }
+  return by_name;
+}
+
+nb::object convert(Fetched& fetched) {
+  return nb::make_tuple(std::visit([](auto& value) { return convert(value); }, fetched.value),
+                        fetched.version);
+}
+
+nb::object convert(BackupPiece& piece) {
+  return convert(piece.bytes);
+}
+
+nb::dict convert(const std::vector<FieldInfo>& fields) {
+  nb::dict by_name;
+  for (const FieldInfo& field : fields) {
+    nb::dict one;
+    one["dtype"] = to_string(field.dtype);
+    one["shape"] = nb::tuple(nb::cast(field.shape));
+    one["location"] = field.location;
+    by_name[nb::cast(field.name)] = one;
+  }
+  return by_name;
+}
+
 nb::object convert(const ObjectInfo& info) {
   nb::dict fields;
   fields["name"] = info.name;
-  fields["kind"] = info.table ? "table" : "tensor";
-  fields["dtype"] = to_string(info.dtype);
-  fields["shape"] = nb::tuple(nb::cast(info.shape));
+  fields["kind"] = to_string(info.kind);
+  if (info.kind == ObjectKind::tuple) {
+    fields["fields"] = convert(info.fields);
+  } else {
+    fields["dtype"] = to_string(info.dtype);
+    fields["shape"] = nb::tuple(nb::cast(info.shape));
+  }
   fields["bytes"] = info.bytes;
   fields["place"] = to_string(info.place);
+  fields["location"] = info.location;
   fields["devices"] = info.devices;
   fields["version"] = info.version;
+  fields["durable"] = info.durable;
+  fields["ttl_seconds"] = info.ttl_seconds;
   if (info.table) {
     nb::dict columns;
     for (const auto& [name, dtype] : info.table->columns)
@@ -76,11 +118,16 @@ nb::object convert(const Stats& stats) {
     fields["driver_allocations"] = device.driver_allocations;
     fields["bytes_in"] = device.bytes_in;
     fields["bytes_out"] = device.bytes_out;
+    fields["evictions"] = device.evictions;
+    fields["promotions"] = device.promotions;
     devices.append(fields);
   }
   nb::dict fields;
   fields["requests"] = stats.requests;
   fields["batches"] = stats.batches;
+  fields["commits"] = stats.commits;
+  fields["host_budget_bytes"] = stats.host_budget_bytes;
+  fields["host_used_bytes"] = stats.host_used_bytes;
   fields["devices"] = devices;
   return fields;
 }

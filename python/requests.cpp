@@ -1,135 +1,155 @@
 // One function for each kind of request, which fills it in from Python's arguments.
 #include "core/text.hpp"
-#include "python/binding.hpp"
+#include "python/inputs.hpp"
 
 namespace roost::python {
 namespace {
 
 using Arg = nb::handle;
 
-// Reads the arguments that lend their memory to a request.
-class Lender {
- public:
-  Tensor tensor(Arg array) {
-    borrowed_.push_back(nb::borrow(array));
-    return view_array(array);
-  }
-
-  std::vector<Column> columns(Arg given) {
-    std::vector<Column> result;
-    for (const auto [key, values] : nb::cast<nb::dict>(given)) {
-      std::string name = to_text(key, "a column's name");
-      if (nb::isinstance<nb::list>(values)) {
-        Strings texts = to_texts(values, "each value of column " + quote(name));
-        result.push_back({std::move(name), std::move(texts)});
-      } else {
-        result.push_back({std::move(name), tensor(values)});
-      }
-    }
-    return result;
-  }
-
-  Selection selection(Arg ids, Arg where) {
-    Selection rows;
-    if (!ids.is_none()) rows.ids = tensor(ids);
-    if (!where.is_none()) rows.where = nb::cast<const Condition&>(where);
-    return rows;
-  }
-
-  Prepared lend_to(Request request) { return {std::move(request), std::move(borrowed_)}; }
-
- private:
-  std::vector<nb::object> borrowed_;
-};
-
 std::string to_name(Arg name) {
   return to_text(name, "the name");
 }
 
-template <class R>
-Prepared by_name(Arg name) {
-  return {R{to_name(name)}};
+std::vector<Column> to_columns(Inputs& in, Arg given) {
+  std::vector<Column> columns;
+  for (const auto [key, values] : nb::cast<nb::dict>(given)) {
+    std::string name = to_text(key, "a column's name");
+    if (nb::isinstance<nb::list>(values)) {
+      Strings texts = to_texts(values, "each value of column " + quote(name));
+      columns.push_back({std::move(name), std::move(texts)});
+    } else {
+      columns.push_back({std::move(name), in.tensor(values)});
+    }
+  }
+  return columns;
 }
 
-Prepared names(Arg prefix) {
-  return {List{to_text(prefix, "the prefix")}};
+Selection to_selection(Inputs& in, Arg ids, Arg where) {
+  Selection rows;
+  if (!ids.is_none()) rows.ids = in.tensor(ids);
+  if (!where.is_none()) rows.where = nb::cast<const Condition&>(where);
+  return rows;
 }
 
-Prepared stats() {
-  return {GetStats{}};
+Value to_value(Inputs& in, Arg given) {
+  if (!nb::isinstance<nb::dict>(given)) {
+    return std::visit([](auto tensor) -> Value { return tensor; }, in.host_or_gpu(given));
+  }
+  Tuple fields;
+  for (const auto [name, array] : nb::borrow<nb::dict>(given)) {
+    fields.push_back({to_text(name, "a field's name"), in.host_or_gpu(array)});
+  }
+  return fields;
 }
 
-Prepared put(Arg name, Arg array, Arg place, Arg device, Arg if_version) {
-  Lender in;
+Request put(Inputs& in, Arg name, Arg value, Arg place, Arg device, Arg if_version, Arg ttl,
+            Arg durable) {
   PutOptions options{parse_place(to_text(place, "place")), to_optional(device, "device", to_text),
-                     to_optional(if_version, "if_version", to_unsigned)};
-  return in.lend_to(Put{to_name(name), in.tensor(array), std::move(options)});
+                     to_optional(if_version, "if_version", to_unsigned),
+                     to_optional(ttl, "ttl", to_real), to_flag(durable, "durable")};
+  return Put{to_name(name), to_value(in, value), std::move(options)};
 }
 
-Prepared create_table(Arg name, Arg dim, Arg metric, const nb::dict& columns, Arg dtype, Arg shards,
-                      bool exist_ok) {
+Request get(Inputs& /*in*/, Arg name, Arg field, Arg rows, Arg gpu) {
+  return Get{to_name(name),
+             {to_optional(field, "field", to_text), to_optional(rows, "rows", to_slice),
+              to_optional(gpu, "the number of the device", to_integer)}};
+}
+
+Request wait(Inputs& /*in*/, Arg name, Arg newer_than) {
+  return Wait{to_name(name), to_unsigned(newer_than, "newer_than")};
+}
+
+Request info(Inputs& /*in*/, Arg name) {
+  return Info{to_name(name)};
+}
+
+Request names(Inputs& /*in*/, Arg prefix) {
+  return List{to_text(prefix, "the prefix")};
+}
+
+Request remove(Inputs& /*in*/, Arg name, Arg if_version) {
+  return Delete{to_name(name), to_optional(if_version, "if_version", to_unsigned)};
+}
+
+Request stats(Inputs& /*in*/) {
+  return GetStats{};
+}
+
+Request create_table(Inputs& /*in*/, Arg name, Arg dim, Arg metric, Arg columns, Arg dtype,
+                     Arg shards, Arg durable, Arg exist_ok) {
   TableSpec spec{.dim = to_integer(dim, "dim"),
                  .metric = parse_metric(to_text(metric, "metric")),
                  .dtype = parse_dtype(to_text(dtype, "dtype")),
-                 .shards = to_integer(shards, "shards")};
-  for (const auto [column, type] : columns) {
+                 .shards = to_integer(shards, "shards"),
+                 .durable = to_flag(durable, "durable")};
+  for (const auto [column, type] : nb::cast<nb::dict>(columns)) {
     spec.columns.push_back(
         {to_text(column, "a column's name"), parse_dtype(to_text(type, "a column's type"))});
   }
-  return {CreateTable{to_name(name), std::move(spec), exist_ok}};
+  return CreateTable{to_name(name), std::move(spec), to_flag(exist_ok, "exist_ok")};
 }
 
-Prepared upsert(Arg name, Arg ids, Arg vectors, Arg columns) {
-  Lender in;
-  return in.lend_to(Upsert{to_name(name), in.tensor(ids), in.tensor(vectors), in.columns(columns)});
+Request upsert(Inputs& in, Arg name, Arg ids, Arg vectors, Arg columns) {
+  return Upsert{to_name(name), in.tensor(ids), in.tensor(vectors), to_columns(in, columns)};
 }
 
-Prepared update(Arg name, Arg ids, Arg columns) {
-  Lender in;
-  return in.lend_to(Update{to_name(name), in.tensor(ids), in.columns(columns)});
+Request update(Inputs& in, Arg name, Arg ids, Arg columns) {
+  return Update{to_name(name), in.tensor(ids), to_columns(in, columns)};
 }
 
-Prepared get_rows(Arg name, Arg ids) {
-  Lender in;
-  return in.lend_to(GetRows{to_name(name), in.tensor(ids)});
+Request get_rows(Inputs& in, Arg name, Arg ids) {
+  return GetRows{to_name(name), in.tensor(ids)};
 }
 
-Prepared delete_rows(Arg name, Arg ids, Arg where) {
-  Lender in;
-  return in.lend_to(DeleteRows{to_name(name), in.selection(ids, where)});
+Request delete_rows(Inputs& in, Arg name, Arg ids, Arg where) {
+  return DeleteRows{to_name(name), to_selection(in, ids, where)};
 }
 
-Prepared search(Arg name, Arg queries, Arg k, Arg ids, Arg where, Arg radius, Arg columns) {
-  Lender in;
-  Selection rows = in.selection(ids, where);
+Request search(Inputs& in, Arg name, Arg queries, Arg k, Arg ids, Arg where, Arg radius,
+               Arg columns) {
+  Selection rows = to_selection(in, ids, where);
   SearchOptions options{to_integer(k, "k"), std::move(rows.ids), std::move(rows.where),
                         to_optional(radius, "radius", to_real),
                         to_texts(columns, "each of columns")};
-  return in.lend_to(Search{to_name(name), in.tensor(queries), std::move(options)});
+  return Search{to_name(name), in.tensor(queries), std::move(options)};
 }
 
-Prepared distances(Arg name, Arg queries, Arg ids, Arg where) {
-  Lender in;
-  return in.lend_to(Distances{to_name(name), in.tensor(queries), in.selection(ids, where)});
+Request distances(Inputs& in, Arg name, Arg queries, Arg ids, Arg where) {
+  return Distances{to_name(name), in.tensor(queries), to_selection(in, ids, where)};
+}
+
+/// Binds a function that takes the arguments of `build` and returns its `Recipe`.
+template <class... Args>
+void define_request(nb::module_& scope, const char* name, Request (*build)(Inputs&, Args...)) {
+  scope.def(
+      name,
+      [build](Args... args) {
+        return Recipe{
+            [build, ... kept = nb::borrow(args)](Inputs& in) { return build(in, kept...); }};
+      },
+      std::conditional_t<true, nb::arg, Args>().none()...);
 }
 
 }  // namespace
 
 void bind_requests(nb::module_& scope) {
-  const nb::class_<Prepared> request(scope, "Request");
-  define(scope, "put", put);
-  define(scope, "get", by_name<Get>);
-  define(scope, "info", by_name<Info>);
-  define(scope, "names", names);
-  define(scope, "delete", by_name<Delete>);
-  define(scope, "stats", stats);
-  define(scope, "create_table", create_table);
-  define(scope, "upsert", upsert);
-  define(scope, "update", update);
-  define(scope, "get_rows", get_rows);
-  define(scope, "delete_rows", delete_rows);
-  define(scope, "search", search);
-  define(scope, "distances", distances);
+  const nb::class_<Recipe> request(scope, "Request");
+  define_request(scope, "put", put);
+  define_request(scope, "get", get);
+  define_request(scope, "wait", wait);
+  define_request(scope, "info", info);
+  define_request(scope, "names", names);
+  define_request(scope, "delete", remove);
+  define_request(scope, "stats", stats);
+  define_request(scope, "create_table", create_table);
+  define_request(scope, "upsert", upsert);
+  define_request(scope, "update", update);
+  define_request(scope, "get_rows", get_rows);
+  define_request(scope, "delete_rows", delete_rows);
+  define_request(scope, "search", search);
+  define_request(scope, "distances", distances);
 }
 
 }  // namespace roost::python

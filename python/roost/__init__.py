@@ -3,19 +3,25 @@
 `open` starts a node in this process, and `connect` reaches a running one.
 """
 
+from roost._aio import AsyncClient, AsyncTable
 from roost._client import Client, connect, open
 from roost._condition import Column, Condition
+from roost._dlpack import DeviceArray
 from roost._error import Error, ErrorKind
-from roost._results import DeviceStats, Hits, Info, PerQuery, QueryHits, Rows, Stats
+from roost._results import DeviceStats, FieldInfo, Hits, Info, PerQuery, QueryHits, Rows, Stats
 from roost._table import Table
 
 __all__ = [
+    "AsyncClient",
+    "AsyncTable",
     "Client",
     "Column",
     "Condition",
+    "DeviceArray",
     "DeviceStats",
     "Error",
     "ErrorKind",
+    "FieldInfo",
     "Hits",
     "Info",
     "PerQuery",

@@ -1,17 +1,31 @@
 """The handle through which a program uses a node, embedded or remote."""
 
 import builtins
-import os
 from collections.abc import Iterable, Mapping
-from typing import Literal, Self
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from roost import _native
+from roost._channel import Channel
+from roost._dlpack import DeviceArray, gpu_number
 from roost._error import Error, wrong_type
 from roost._results import Info, Stats
-from roost._table import Table
-from roost._values import Array, to_array, to_list, to_type_name
+from roost._table import Table, table_info
+from roost._values import Path, Values, to_list, to_path, to_stored, to_type_name
+
+if TYPE_CHECKING:
+    from roost._aio import AsyncClient
+
+_value = itemgetter(0)
+
+
+def _for_dlpack(fetched: tuple[Any, int]) -> tuple[Any, int]:
+    value, version = fetched
+    if isinstance(value, dict):
+        return {name: DeviceArray(field) for name, field in value.items()}, version
+    return DeviceArray(value), version
 
 
 class Client:
@@ -20,46 +34,85 @@ class Client:
     Every failure raises `roost.Error`. An array must stay unchanged during the call that takes it.
     """
 
-    __slots__ = ("__weakref__", "_connection")
+    __slots__ = ("__weakref__", "_channel")
 
-    def __init__(self, connection: _native.Connection) -> None:
-        self._connection = connection
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    @property
+    def aio(self) -> "AsyncClient":
+        """The same calls for asyncio, as in `await db.aio.get("w")`."""
+        from roost._aio import AsyncClient
+
+        return AsyncClient(self)
+
+    def with_timeout(self, seconds: float | None) -> "Client":
+        """A client of the same connection whose calls, and whose tables' calls, have `seconds`."""
+        return Client(self._channel.with_timeout(seconds))
 
     def put(
         self,
         name: str,
-        array: ArrayLike,
+        value: Values | Mapping[str, Values],
         *,
         place: Literal["cached", "device", "host"] = "cached",
         device: str | None = None,
+        ttl: float | None = None,
+        durable: bool = True,
         if_version: int | None = None,
     ) -> int:
-        """Stores a copy of `array`, and returns its version.
+        """Stores a copy of an array, or of a dict of arrays as a tuple, and returns its version.
 
-        With `if_version` it writes only if that is the current version; 0 means a free name.
+        It is deleted after `ttl` seconds. With `if_version` it is written only if that is the
+        current version; 0 means a free name.
         """
-        array = to_array(array, "the tensor")
-        return self._connection.call(_native.put(name, array, place, device, if_version))
+        return self._channel.call(
+            _native.put(name, to_stored(value), place, device, if_version, ttl, durable)
+        )
 
-    def get(self, name: str) -> Array:
-        """A copy of a tensor, with the shape and type that it was stored with."""
-        return self._connection.call(_native.get(name))
+    def get(
+        self, name: str, *, rows: slice | None = None, field: str | None = None, device: Any = None
+    ) -> Any:
+        """A copy of a tensor or of one `field`, as an array; or of a tuple, as a dict of them.
+
+        `rows` slices the first axis. With a `device` of this process, such as "cuda:0", each array
+        is a `DeviceArray` there.
+        """
+        if device is None:
+            return self._channel.call(_native.get(name, field, rows, None), _value)
+        request = _native.get(name, field, rows, gpu_number(device))
+        return self._channel.call(request, lambda fetched: _for_dlpack(fetched)[0])
+
+    def get_with_version(
+        self, name: str, *, rows: slice | None = None, field: str | None = None, device: Any = None
+    ) -> tuple[Any, int]:
+        """What `get` returns, and the version that it was read from."""
+        if device is None:
+            return self._channel.call(_native.get(name, field, rows, None))
+        return self._channel.call(_native.get(name, field, rows, gpu_number(device)), _for_dlpack)
+
+    def wait(self, name: str, timeout: float | None = None, *, newer_than: int = 0) -> int:
+        """Returns the version, once `name` holds one above `newer_than`.
+
+        `timeout` is in seconds, and by default that of the client.
+        """
+        return self._channel.with_timeout(timeout).call(_native.wait(name, newer_than))
 
     def info(self, name: str) -> Info:
-        """The type, shape and place of a tensor or table."""
-        return Info(self._connection.call(_native.info(name)))
+        """The type, shape and place of a tensor, tuple or table."""
+        return self._channel.call(_native.info(name), Info)
 
     def list(self, prefix: str = "") -> builtins.list[str]:
         """The names that start with `prefix`, in order."""
-        return self._connection.call(_native.names(prefix))
+        return self._channel.call(_native.names(prefix))
 
-    def delete(self, name: str) -> None:
-        """Deletes a tensor or a whole table."""
-        self._connection.call(_native.delete(name))
+    def delete(self, name: str, *, if_version: int | None = None) -> None:
+        """Deletes a tensor, a tuple or a whole table; with `if_version`, only that version."""
+        return self._channel.call(_native.delete(name, if_version))
 
     def stats(self) -> Stats:
         """Counts of the node's requests, and of each device's memory and transfers."""
-        return self._connection.call(_native.stats())
+        return self._channel.call(_native.stats())
 
     def create_table(
         self,
@@ -70,6 +123,7 @@ class Client:
         *,
         dtype: DTypeLike = "float32",
         shards: int = 1,
+        durable: bool = True,
         exist_ok: bool = False,
     ) -> Table:
         """Creates a table of `dim`-wide vectors of `dtype`, which is float32 or float16.
@@ -83,20 +137,28 @@ class Client:
             for column, given in (columns or {}).items()
         }
         dtype = to_type_name(dtype, "dtype")
-        self._connection.call(
-            _native.create_table(name, dim, metric, types, dtype, shards, bool(exist_ok))
+        request = _native.create_table(
+            name, dim, metric, types, dtype, shards, durable, bool(exist_ok)
         )
-        return Table(self._connection, name)
+        return self._channel.call(request, lambda _: Table(self._channel, name))
 
     def table(self, name: str) -> Table:
         """An existing table."""
-        table = Table(self._connection, name)
-        table.info()
-        return table
+        return self._channel.call(
+            _native.info(name), lambda reply: Table(self._channel, table_info(reply).name)
+        )
+
+    def backup(self, folder: Path) -> int:
+        """Writes a snapshot to a new or empty folder on this machine, and returns its bytes.
+
+        `roost.open` accepts that folder. The timeout applies to each piece of the transfer.
+        """
+        channel = self._channel
+        return channel.connection.backup(to_path(folder), channel.timeout, _native.StopFlag())
 
     def close(self) -> None:
         """Stops an embedded node, or leaves a remote one. Later calls are `unavailable`."""
-        self._connection.close()
+        self._channel.connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -106,23 +168,38 @@ class Client:
 
 
 def open(
-    data: str | os.PathLike[str],
+    data: Path,
     *,
     devices: Iterable[str] | None = None,
     device_memory: int | None = None,
+    host_memory: int | None = None,
+    timeout: float | None = None,
 ) -> Client:
-    """Starts a node in this process. `data` must be ":memory:"; a folder is `unsupported`.
+    """Starts a node in this process, with its data in a folder or, for ":memory:", on no disk.
 
     `devices` is such as ["cuda:0"] or ["cpu:0", "cpu:1"]: by default every GPU, else the CPU.
-    `device_memory` is the most bytes to take on each.
+    `device_memory` is the most bytes to take on each, and `host_memory` the most for `host` and
+    `cached` data. Each call has `timeout` seconds, by default 600.
     """
     names = [] if devices is None else to_list(devices, "devices")
     if devices is not None and not names:
         raise Error("invalid", "devices is empty; leave it out for every GPU, else the CPU")
-    folder = os.fspath(data) if isinstance(data, os.PathLike) else data
-    return Client(_native.open(folder, names, device_memory))
+    seconds = _native.to_timeout(timeout)
+    return Client(Channel(_native.open(to_path(data), names, device_memory, host_memory), seconds))
 
 
-def connect(address: str | None = None) -> Client:
-    """Connects to "unix:PATH", by default to this user's local node."""
-    return Client(_native.connect("" if address is None else address))
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    ca: Path | None = None,
+    timeout: float | None = None,
+) -> Client:
+    """Connects to "unix:PATH" or "HOST:PORT", by default to this user's local node.
+
+    TCP needs a `token`, by default ROOST_TOKEN. `ca` is a PEM file of the authorities to trust, by
+    default ROOST_CA or else the system's. Each call has `timeout` seconds, by default 600.
+    """
+    seconds = _native.to_timeout(timeout)
+    connection = _native.connect("" if address is None else address, token, to_path(ca))
+    return Client(Channel(connection, seconds))

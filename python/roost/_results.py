@@ -22,27 +22,43 @@ class DeviceStats(TypedDict):
     driver_allocations: int
     bytes_in: int
     bytes_out: int
+    evictions: int
+    promotions: int
 
 
 class Stats(TypedDict):
     requests: int
     batches: int
+    commits: int
+    host_budget_bytes: int
+    host_used_bytes: int
     devices: list[DeviceStats]
 
 
+class FieldInfo(TypedDict):
+    dtype: str
+    shape: tuple[int, ...]
+    location: str
+
+
 class Info(dict[str, Any]):
-    """A tensor or a table, described. Each key is also an attribute."""
+    """A tensor, a tuple or a table, described. Each key is also an attribute."""
 
     __slots__ = ()
 
     name: str
-    kind: Literal["tensor", "table"]
-    dtype: str
-    shape: tuple[int, ...]
+    kind: Literal["tensor", "tuple", "table"]
     bytes: int
     place: str
+    location: Literal["device", "host", "mixed"]
     devices: list[str]
     version: int
+    durable: bool
+    ttl_seconds: float | None
+    # A tuple has `fields` instead of the other two.
+    dtype: str
+    shape: tuple[int, ...]
+    fields: dict[str, FieldInfo]
     # Only a table has these.
     rows: int
     dim: int

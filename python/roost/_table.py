@@ -1,16 +1,20 @@
 """Tables: rows with a stable int64 id, a vector and scalar columns."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from roost import _native
+from roost._channel import Channel
 from roost._condition import Column, Condition, to_terms
 from roost._error import Error
 from roost._results import Hits, Info, Rows
-from roost._values import Ids, to_array, to_columns, to_ids, to_list
+from roost._values import Ids, Values, to_array, to_columns, to_ids, to_list
+
+if TYPE_CHECKING:
+    from roost._aio import AsyncTable
 
 _BY_KEYWORD: Any = ...
 
@@ -22,18 +26,35 @@ def _take(keywords: dict[str, Any], name: str) -> Any:
     return keywords.pop(name)
 
 
+def table_info(reply: dict[str, Any]) -> Info:
+    if reply["kind"] != "table":
+        raise Error("conflict", f"{reply['name']!r} is a {reply['kind']}, not a table")
+    return Info(reply)
+
+
 class Table:
     """A table's name on a client. `Client.create_table` and `Client.table` return one."""
 
-    __slots__ = ("_connection", "name")
+    __slots__ = ("_channel", "name")
     __iter__ = None  # Python would otherwise iterate over `table[0]`, `table[1]`, ... for ever.
 
-    def __init__(self, connection: _native.Connection, name: str) -> None:
-        self._connection = connection
+    def __init__(self, channel: Channel, name: str) -> None:
+        self._channel = channel
         self.name = name
 
+    @property
+    def aio(self) -> "AsyncTable":
+        """The same calls for asyncio, as in `await table.aio.search(queries)`."""
+        from roost._aio import AsyncTable
+
+        return AsyncTable(self)
+
+    def with_timeout(self, seconds: float | None) -> "Table":
+        """The same table, with `seconds` for each call."""
+        return Table(self._channel.with_timeout(seconds), self.name)
+
     def upsert(
-        self, ids: Ids = _BY_KEYWORD, vectors: ArrayLike = _BY_KEYWORD, /, **columns: ArrayLike
+        self, ids: Ids = _BY_KEYWORD, vectors: Values = _BY_KEYWORD, /, **columns: Values
     ) -> int:
         """Inserts or replaces rows, all or none, and returns how many.
 
@@ -43,20 +64,22 @@ class Table:
         """
         ids = to_ids(_take(columns, "ids") if ids is _BY_KEYWORD else ids)
         vectors = _take(columns, "vectors") if vectors is _BY_KEYWORD else vectors
-        return self._connection.call(
+        return self._channel.call(
             _native.upsert(
                 self.name, ids, to_array(vectors, "vectors"), to_columns(columns, len(ids))
             )
         )
 
-    def update(self, ids: Ids = _BY_KEYWORD, /, **columns: ArrayLike) -> int:
+    def update(self, ids: Ids = _BY_KEYWORD, /, **columns: Values) -> int:
         """Changes columns of existing rows, and returns how many. A missing id is `not_found`."""
         ids = to_ids(_take(columns, "ids") if ids is _BY_KEYWORD else ids)
-        return self._connection.call(_native.update(self.name, ids, to_columns(columns, len(ids))))
+        return self._channel.call(_native.update(self.name, ids, to_columns(columns, len(ids))))
 
     def get(self, ids: Ids) -> Rows:
         """The rows in the order of `ids`. A missing id is `not_found`."""
-        return Rows(*self._connection.call(_native.get_rows(self.name, to_ids(ids))))
+        return self._channel.call(
+            _native.get_rows(self.name, to_ids(ids)), lambda rows: Rows(*rows)
+        )
 
     def delete(self, ids: Ids | Condition | None = None, where: Condition | None = None) -> int:
         """Deletes the rows that have one of `ids` and meet `where`, and returns how many.
@@ -65,7 +88,7 @@ class Table:
         """
         if where is None and isinstance(ids, Condition):
             ids, where = None, ids
-        return self._connection.call(
+        return self._channel.call(
             _native.delete_rows(
                 self.name,
                 None if ids is None else to_ids(ids),
@@ -75,7 +98,7 @@ class Table:
 
     def search(
         self,
-        queries: ArrayLike,
+        queries: Values,
         k: int = 10,
         *,
         ids: Ids | None = None,
@@ -97,16 +120,16 @@ class Table:
             radius,
             [] if columns is None else to_list(columns, "columns"),
         )
-        return Hits(*self._connection.call(request))
+        return self._channel.call(request, lambda hits: Hits(*hits))
 
     def distances(
-        self, queries: ArrayLike, ids: Ids | None = None, where: Condition | None = None
+        self, queries: Values, ids: Ids | None = None, where: Condition | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """The ids of the selected rows, and the matrix [queries, rows] of distances to them.
 
         Rows come in the order of `ids` if those are given, else by id.
         """
-        return self._connection.call(
+        return self._channel.call(
             _native.distances(
                 self.name,
                 to_array(queries, "queries"),
@@ -117,13 +140,10 @@ class Table:
 
     def info(self) -> Info:
         """The table's definition and size."""
-        info = Info(self._connection.call(_native.info(self.name)))
-        if info["kind"] != "table":
-            raise Error("conflict", f"{self.name!r} is a {info.kind}, not a table")
-        return info
+        return self._channel.call(_native.info(self.name), table_info)
 
     def __len__(self) -> int:
-        return self.info().rows
+        return self._channel.call(_native.info(self.name), lambda reply: table_info(reply).rows)
 
     def __getitem__(self, column: str) -> Column:
         """A column, or "id", to build a condition from."""

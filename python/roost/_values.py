@@ -1,8 +1,9 @@
 """Turns what callers pass into arrays that a request can borrow, without changing a value."""
 
+import os
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence, Set, ValuesView
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -10,11 +11,14 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from roost._dlpack import HostOrGpu, SupportsDLPack, from_dlpack, needs_dlpack
 from roost._error import Error, wrong_type
-from roost._native import borrowable
+from roost._native import GpuArray, borrowable
 
 Array: TypeAlias = NDArray[Any]
-Ids: TypeAlias = ArrayLike | Iterable[int]
+Values: TypeAlias = ArrayLike | SupportsDLPack
+Ids: TypeAlias = Values | Iterable[int]
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 _PYTHON_NUMBERS = frozenset({bool, int, float})
 _EXACT_IN_FLOAT64 = 2**53
@@ -22,16 +26,27 @@ _EXACT_IN_FLOAT64 = 2**53
 
 def to_array(value: object, what: str) -> Array:
     """`value` as contiguous, aligned numbers in native byte order. `what` names it in errors."""
+    return value if borrowable(value) else _on_host(_convert(value, what))
+
+
+def to_stored(value: object) -> HostOrGpu | dict[str, HostOrGpu]:
+    """As `to_array`, but a GPU's array stays there, and a mapping holds the fields of a tuple."""
     if borrowable(value):
         return value
+    if not isinstance(value, Mapping):
+        return _convert(value, "the tensor")
+    return {
+        name: field if borrowable(field) else _convert(field, f"field {name!r}")
+        for name, field in value.items()
+    }
+
+
+def to_path(value: object) -> object:
+    """The bytes of a path. The binding refuses anything else, and names the argument."""
     try:
-        return _to_numbers(value, what)
-    except MemoryError as error:
-        raise Error("exhausted", f"the host cannot hold a copy of {what}") from error
-    except RecursionError:
-        raise Error("invalid", f"{what}: the lists are nested too deeply") from None
-    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-        raise Error("invalid", f"{what}: {error}") from error
+        return os.fsencode(value) if isinstance(value, str | os.PathLike) else value
+    except (TypeError, UnicodeError) as error:
+        raise Error("invalid", f"{value!r} is no path: {error}") from None
 
 
 def to_ids(value: object) -> Array:
@@ -85,6 +100,21 @@ def to_type_name(dtype: DTypeLike, what: str) -> str:
     raise wrong_type(what, "a type or the name of one", dtype)
 
 
+def _on_host(array: HostOrGpu) -> Array:
+    return array.to_host() if isinstance(array, GpuArray) else array
+
+
+def _convert(value: object, what: str) -> HostOrGpu:
+    try:
+        return _to_numbers(value, what)
+    except MemoryError as error:
+        raise Error("exhausted", f"the host cannot hold a copy of {what}") from error
+    except RecursionError:
+        raise Error("invalid", f"{what}: the lists are nested too deeply") from None
+    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
+        raise Error("invalid", f"{what}: {error}") from error
+
+
 def _is_torch(value: object, class_name: str) -> bool:
     # Whoever holds one of torch's objects has imported it.
     return isinstance(value, getattr(sys.modules.get("torch"), class_name, ()))
@@ -113,7 +143,8 @@ def _starts_with_text(values: object) -> bool:
     return isinstance(values, Sequence) and len(values) > 0 and isinstance(values[0], str)
 
 
-def _to_numbers(value: object, what: str) -> Array:
+def _to_numbers(value: object, what: str) -> HostOrGpu:
+    array: HostOrGpu
     if isinstance(value, list | tuple | deque):
         array = _from_items(value, what)
     elif isinstance(value, range):
@@ -124,9 +155,11 @@ def _to_numbers(value: object, what: str) -> Array:
         array = _from_torch(value)
     elif hasattr(value, "mask") and np.ma.is_masked(value):
         raise Error("invalid", f"{what}: some values are masked; fill or drop them")
+    elif needs_dlpack(value):
+        array = from_dlpack(value)
     else:
         array = np.asarray(value)
-    if borrowable(array):
+    if isinstance(array, GpuArray) or borrowable(array):
         return array
 
     if array.dtype.kind not in "biuf" and array.dtype.type is not ml_dtypes.bfloat16:
@@ -144,12 +177,14 @@ def _not_numbers(what: str, array: Array) -> Error:
     return Error("invalid", f"{what} must hold {expected}, not {array.dtype}")
 
 
-def _from_torch(tensor: Any) -> Array:
+def _from_torch(tensor: Any) -> HostOrGpu:
     torch = sys.modules["torch"]
-    if tensor.dtype != torch.bfloat16:
-        return np.asarray(tensor.numpy(force=True))
-    bits = _from_torch(tensor.detach().resolve_neg().view(torch.int16))
-    return bits.view(np.dtype("bfloat16"))
+    if tensor.is_cuda:
+        with torch.cuda.device(tensor.device):  # It exports only from the current device.
+            return from_dlpack(tensor.detach().resolve_neg().contiguous())
+    if tensor.dtype == torch.bfloat16:
+        return from_dlpack(tensor.detach().resolve_neg().cpu())
+    return np.asarray(tensor.numpy(force=True))
 
 
 def _from_range(values: range, what: str) -> Array:
@@ -163,7 +198,8 @@ def _from_items(items: Collection[Any], what: str) -> Array:
     types = set(map(type, items))
     if not types <= _PYTHON_NUMBERS and not all(issubclass(t, np.number) for t in types):
         items = [
-            item if type(item) in _PYTHON_NUMBERS else _to_numbers(item, what) for item in items
+            item if type(item) in _PYTHON_NUMBERS else _on_host(_to_numbers(item, what))
+            for item in items
         ]
         shapes = sorted({getattr(item, "shape", ()) for item in items})
         if len(shapes) > 1:

@@ -1,0 +1,164 @@
+"""The awaitable forms of `Client` and `Table`, made from their own methods."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeAlias, TypeVar, overload
+
+from roost import _native
+from roost._channel import Channel
+from roost._client import Client
+from roost._condition import Column
+from roost._error import Error
+from roost._inbox import reply_to
+from roost._table import Table
+from roost._values import Path, to_path
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Wrapped = TypeVar("_Wrapped")
+_Method: TypeAlias = Callable[Concatenate[Any, _Arguments], _Result]
+
+# A node keeps a cancelled `wait` until its deadline, so a long one is made of short ones.
+_WAIT_SECONDS = 2.0
+
+
+class _Deferring(Channel):
+    """Does not send a request, but copies its arrays and hands it back to `_awaitable`."""
+
+    __slots__ = ()
+
+    def call(self, request: "_native.Request[Any]", finish: Any = None) -> Any:
+        return self, _native.snapshot(request), finish
+
+
+async def _refuse(error: Error) -> NoReturn:
+    raise error
+
+
+async def _complete(channel: Channel, request: Any, *steps: Callable[[Any], Any] | None) -> Any:
+    result = await reply_to(channel, request)
+    for step in steps:
+        if step is not None:
+            result = step(result)
+    return result
+
+
+@overload
+def _awaitable(
+    method: _Method[_Arguments, _Result],
+) -> _Method[_Arguments, Coroutine[Any, Any, _Result]]: ...
+@overload
+def _awaitable(
+    method: _Method[_Arguments, _Result], wrap: Callable[[_Result], _Wrapped]
+) -> _Method[_Arguments, Coroutine[Any, Any, _Wrapped]]: ...
+def _awaitable(method: Callable[..., Any], wrap: Any = None) -> Callable[..., Any]:
+    """Not an `async def`, which would read its arguments only once it is awaited."""
+
+    @functools.wraps(method)
+    def start(self: Any, /, *args: Any, **keywords: Any) -> Any:
+        coroutine: Any
+        try:
+            coroutine = _complete(*method(self._deferring, *args, **keywords), wrap)
+        except Error as error:
+            coroutine = _refuse(error)
+        coroutine.__qualname__ = method.__qualname__  # For the warning that it was never awaited.
+        return coroutine
+
+    return start
+
+
+class AsyncTable:
+    """A `Table` whose calls are awaited. `Table.aio` and an `AsyncClient` return one."""
+
+    __slots__ = ("_deferring", "name")
+    __iter__ = None
+
+    def __init__(self, table: Table) -> None:
+        channel = table._channel
+        self._deferring = Table(_Deferring(channel.connection, channel.timeout), table.name)
+        self.name = table.name
+
+    upsert = _awaitable(Table.upsert)
+    update = _awaitable(Table.update)
+    get = _awaitable(Table.get)
+    delete = _awaitable(Table.delete)
+    search = _awaitable(Table.search)
+    distances = _awaitable(Table.distances)
+    info = _awaitable(Table.info)
+    count = _awaitable(Table.__len__)
+
+    def with_timeout(self, seconds: float | None) -> "AsyncTable":
+        """The same table, with `seconds` for each call."""
+        return AsyncTable(self._deferring.with_timeout(seconds))
+
+    def __getitem__(self, column: str) -> Column:
+        """A column, or "id", to build a condition from."""
+        return Column(column)
+
+    def __repr__(self) -> str:
+        return f"<roost.AsyncTable {self.name!r}>"
+
+
+class AsyncClient:
+    """A `Client` whose calls are awaited, from `Client.aio`. Event loops may share it.
+
+    A call copies its arrays at once, and is sent when it is awaited. A write that is cancelled
+    after that may or may not happen.
+    """
+
+    __slots__ = ("_channel", "_deferring")
+
+    def __init__(self, client: Client) -> None:
+        self._channel = _Deferring(client._channel.connection, client._channel.timeout)
+        self._deferring = Client(self._channel)
+
+    put = _awaitable(Client.put)
+    get = _awaitable(Client.get)
+    get_with_version = _awaitable(Client.get_with_version)
+    info = _awaitable(Client.info)
+    list = _awaitable(Client.list)
+    delete = _awaitable(Client.delete)
+    stats = _awaitable(Client.stats)
+    create_table = _awaitable(Client.create_table, AsyncTable)
+    table = _awaitable(Client.table, AsyncTable)
+    _wait = _awaitable(Client.wait)
+
+    def with_timeout(self, seconds: float | None) -> "AsyncClient":
+        """A client of the same connection, with `seconds` for each call."""
+        return AsyncClient(self._deferring.with_timeout(seconds))
+
+    async def wait(self, name: str, timeout: float | None = None, *, newer_than: int = 0) -> int:
+        """As `Client.wait`."""
+        deadline = time.monotonic() + self._channel.with_timeout(timeout).timeout
+        while (left := deadline - time.monotonic()) > _WAIT_SECONDS:
+            try:
+                return await self._wait(name, _WAIT_SECONDS, newer_than=newer_than)
+            except Error as error:
+                if error.kind != "timeout":
+                    raise
+        return await self._wait(name, max(left, 0), newer_than=newer_than)
+
+    async def backup(self, folder: Path) -> int:
+        """As `Client.backup`. The loop's executor writes the files."""
+        channel, stop = self._channel, _native.StopFlag()
+        writing = asyncio.get_running_loop().run_in_executor(
+            None, channel.connection.backup, to_path(folder), channel.timeout, stop
+        )
+        try:
+            return await asyncio.shield(writing)
+        except asyncio.CancelledError:
+            stop.set()
+            await asyncio.gather(writing, return_exceptions=True)  # It removes what it wrote.
+            raise
+
+    async def close(self) -> None:
+        """As `Client.close`."""
+        await asyncio.to_thread(self._deferring.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
