@@ -11,6 +11,9 @@ namespace roost::cli {
 
 struct Common {
   std::string address;
+  std::string token_file;
+  std::optional<std::string> ca;
+  std::optional<double> timeout_seconds;
   bool json = false;
 };
 
@@ -21,7 +24,10 @@ struct SelectionArgs {
 
 struct ServeArgs {
   std::string socket;
-  std::string data = ":memory:";
+  std::string listen;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string data;
   OpenOptions options;
 };
 
@@ -38,6 +44,8 @@ struct GetArgs {
   std::string file;
   std::string dtype;
   std::string ids_file;
+  std::string rows;  ///< START:STOP[:STEP]
+  std::optional<std::string> field;
 };
 
 struct ListArgs {
@@ -57,6 +65,7 @@ struct LoadArgs {
   std::string metric;
   std::string dtype;
   std::optional<std::int64_t> shards;
+  bool durable = true;
 };
 
 struct SearchArgs {
@@ -68,6 +77,10 @@ struct SearchArgs {
   std::string out_distances;
 };
 
+struct BackupArgs {
+  std::string folder;
+};
+
 void run(const Common& common, const ServeArgs& args);
 void run(const Common& common, const PutArgs& args);
 void run(const Common& common, const GetArgs& args);
@@ -75,5 +88,6 @@ void run(const Common& common, const ListArgs& args);
 void run(const Common& common, const RemoveArgs& args);
 void run(const Common& common, const LoadArgs& args);
 void run(const Common& common, const SearchArgs& args);
+void run(const Common& common, const BackupArgs& args);
 
 }  // namespace roost::cli

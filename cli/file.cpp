@@ -58,6 +58,16 @@ void InputFile::read(std::size_t offset, void* out, std::size_t bytes) const {
   }
 }
 
+std::string read_small_file(const std::string& path, std::size_t most_bytes) {
+  const File file(std::fopen(path.c_str(), "rb"), std::fclose);
+  if (!file) fail_file("read", path);
+  std::string text(most_bytes + 1, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (std::ferror(file.get()) != 0) fail_file("read", path);
+  if (text.size() > most_bytes) invalid("{} has more than {} bytes", quote(path), most_bytes);
+  return text;
+}
+
 void replace_file(const std::string& path, Parts parts) {
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;

@@ -26,6 +26,9 @@ class InputFile {
   std::size_t size_ = 0;
 };
 
+/// All of a file or pipe. Throws `invalid` if that is more than `most_bytes`.
+std::string read_small_file(const std::string& path, std::size_t most_bytes);
+
 /// Readers see the old content or all of the new. A pipe or device is written directly.
 void replace_file(const std::string& path, std::initializer_list<std::span<const std::byte>> parts);
 

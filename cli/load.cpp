@@ -2,13 +2,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 #include <limits>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "cli/access.hpp"
+#include "cli/interruption.hpp"
 #include "cli/npy.hpp"
+#include "cli/numbering.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "core/convert.hpp"
@@ -133,74 +135,6 @@ class Source {
   std::size_t row_bytes_ = sizeof(std::int64_t);
 };
 
-// Holds SIGINT and SIGTERM back, so that a load stops between batches and says how far it came.
-class Interruption {
- public:
-  Interruption() {
-    struct sigaction action {};
-    action.sa_handler = [](int number) { received = number; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;  // The second signal does not wait.
-    sigaction(SIGINT, &action, nullptr);
-    sigaction(SIGTERM, &action, nullptr);
-  }
-  Interruption(const Interruption&) = delete;
-  Interruption& operator=(const Interruption&) = delete;
-  ~Interruption() {
-    if (received != 0) std::raise(received);
-  }
-
-  [[nodiscard]] static bool pending() { return received != 0; }
-
- private:
-  static inline volatile std::sig_atomic_t received = 0;
-};
-
-// Two loads that numbered one table's rows at once would give out the same ids. So each holds a
-// marker, a tensor that only one of them can create.
-class Numbering {
- public:
-  Numbering(Client client, const std::string& table)
-      : client_(std::move(client)), table_(table), marker_(table + ":loading") {
-    try {
-      client_.put(marker_, Tensor(), {.place = Place::host, .if_version = 0});
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::conflict) throw;
-      fail(ErrorKind::conflict,
-           "another load is numbering the rows of {}; wait, or give --ids. If that load was "
-           "killed, the table holds part of it, and `roost rm {}` lets loads go on",
-           quote(table), quote(marker_));
-    }
-  }
-  Numbering(const Numbering&) = delete;
-  Numbering& operator=(const Numbering&) = delete;
-  ~Numbering() {
-    try {
-      client_.remove(marker_);
-    } catch (const Error& error) {
-      print_note(fmt::format("{} was not removed: {}", quote(marker_), error.what()));
-    }
-  }
-
-  /// The first of `count` ids above all that the table holds.
-  [[nodiscard]] std::int64_t first_id(std::int64_t count) const {
-    const ObjectInfo info = client_.info(table_);
-    const Table table(client_, table_);
-    const Tensor query = std::vector<float>(info.shape[1], 1);
-    const Tensor above = table.distances(query, {.where = table["id"] >= info.shape[0]}).ids;
-    if (above.size() == 0) return info.shape[0];
-    const std::int64_t largest = above.values<std::int64_t>().back();
-    if (largest >= std::numeric_limits<std::int64_t>::max() - count) {
-      invalid("no {} ids are left above {} in {}; give --ids", count, largest, quote(table_));
-    }
-    return largest + 1;
-  }
-
- private:
-  Client client_;
-  std::string table_;
-  std::string marker_;
-};
-
 std::optional<TableSpec> find_table(const Client& client, const std::string& name) {
   try {
     return table_spec(client.info(name));
@@ -214,32 +148,37 @@ TableSpec apply_options(TableSpec spec, const LoadArgs& args) {
   if (!args.metric.empty()) spec.metric = parse_metric(args.metric);
   if (!args.dtype.empty()) spec.dtype = parse_dtype(args.dtype);
   spec.shards = args.shards.value_or(spec.shards);
+  spec.durable = spec.durable && args.durable;
   return spec;
 }
 
 std::string describe_options(const TableSpec& spec) {
-  return fmt::format("--metric {} --dtype {} --shards {}", to_string(spec.metric),
-                     to_string(spec.dtype), spec.shards);
+  return fmt::format("--metric {} --dtype {} --shards {}, and is {}", to_string(spec.metric),
+                     to_string(spec.dtype), spec.shards, spec.durable ? "durable" : "not durable");
 }
 
 // Reads each batch while the node stores the one before.
 void write_rows(const Client& client, const std::string& name, const TableSpec& spec,
-                const Source& source, std::int64_t first_id) {
+                const Source& source, std::optional<Numbering>& numbering, std::int64_t first_id) {
   std::int64_t written = 0;
   const auto extent = [&] {
     return fmt::format("the load stopped with the first {} of its {} rows in {}", written,
                        source.rows(), quote(name));
   };
   try {
-    Progress progress("loaded", source.rows());
+    Progress progress("loaded");
     const auto read = [&](std::int64_t first) {
       return first < source.rows() ? source.read(name, spec, first, first_id) : Upsert{};
     };
     for (Upsert batch = read(0); written < source.rows() && !Interruption::pending();) {
       const std::int64_t end = written + batch.ids.shape()[0];
       auto next = std::async(std::launch::async, read, end);
-      client.call(std::move(batch));
-      progress.update(written = end);
+      if (numbering) {
+        numbering->write(std::move(batch));
+      } else {
+        client.call(std::move(batch));
+      }
+      progress.show_rows(written = end, source.rows());
       batch = next.get();
     }
   } catch (const Error& error) {
@@ -255,7 +194,7 @@ void write_rows(const Client& client, const std::string& name, const TableSpec& 
 
 void run(const Common& common, const LoadArgs& args) {
   const Source source(args);
-  const Client client = connect(common.address);
+  const Client client = connect(common);
   const std::optional<TableSpec> existing = find_table(client, args.name);
   const TableSpec spec = apply_options(existing.value_or(source.spec()), args);
   if (existing && describe_options(*existing) != describe_options(spec)) {
@@ -263,8 +202,8 @@ void run(const Common& common, const LoadArgs& args) {
   }
   source.check_fits(spec);
   {
-    Progress progress("checked", source.rows());
-    for (std::int64_t row = 0; row < source.rows(); progress.update(row)) {
+    Progress progress("checked");
+    for (std::int64_t row = 0; row < source.rows(); progress.show_rows(row, source.rows())) {
       row += source.read(args.name, spec, row, 0).ids.shape()[0];
     }
   }
@@ -274,7 +213,7 @@ void run(const Common& common, const LoadArgs& args) {
   if (args.ids_file.empty()) numbering.emplace(client, args.name);
   const Table table = client.create_table(args.name, spec, true);
   const std::int64_t first_id = numbering ? numbering->first_id(source.rows()) : 0;
-  write_rows(client, args.name, spec, source, first_id);
+  write_rows(client, args.name, spec, source, numbering, first_id);
   if (Interruption::pending()) return;
 
   const std::int64_t size = table.size();

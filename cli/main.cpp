@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <csignal>
 #include <memory>
 
 #include "cli/commands.hpp"
@@ -11,19 +12,10 @@
 namespace roost::cli {
 namespace {
 
-// A command whose options fill an `Args`, with which it runs once all of them are parsed.
-template <class Args>
-class Command {
+// Adds options to the program or to one of its commands.
+class Options {
  public:
-  Command(CLI::App& app, const Common& common, const char* name, const char* summary,
-          const std::string& examples)
-      : app_(app.add_subcommand(name, summary)) {
-    app_->footer("Examples:\n" + examples +
-                 "\n\n--address and --json apply too: see roost --help.");
-    app_->callback([&common, args = args_] { run(common, *args); });
-  }
-
-  Args* operator->() const { return args_.get(); }
+  explicit Options(CLI::App* app) : app_(app) {}
 
   // An empty value is refused: `rm t --ids "$UNSET"` must not mean the whole table.
   template <class T>
@@ -57,33 +49,71 @@ class Command {
     return app_->add_option(name, take, help)->type_name(kind);
   }
 
+  void size(const char* name, std::optional<std::uint64_t>& bytes, const char* help) {
+    number<std::uint64_t>(name, "SIZE", bytes, help)
+        ->transform(CLI::AsSizeValue(true).description(""));
+  }
+
+  void no_durable(bool& durable, const char* help) {
+    app_->add_flag_callback(
+        "--no-durable", [&durable] { durable = false; }, help);
+  }
+
   void selection(SelectionArgs& rows) {
     option("--ids", "FILE.npy", rows.ids_file, "Only rows with these ids");
     repeated("--where", "COMPARISON", rows.where,
              "Only rows where COLUMN <, <=, >, >=, == or != VALUE; repeat for 'and'");
   }
 
+ protected:
+  CLI::App* app_;
+
  private:
   static std::string not_empty(const std::string& text) {
     return text.empty() ? "the value is empty" : "";
   }
+};
 
-  CLI::App* app_;
+// A command whose options fill an `Args`, with which it runs once all of them are parsed.
+template <class Args>
+class Command : public Options {
+ public:
+  Command(CLI::App& app, const Common& common, const char* name, const char* summary,
+          const std::string& examples)
+      : Options(app.add_subcommand(name, summary)) {
+    app_->footer("Examples:\n" + examples +
+                 "\n\nOptions such as --address and --json apply too: see roost --help.");
+    app_->callback([&common, args = args_] { run(common, *args); });
+  }
+
+  Args* operator->() const { return args_.get(); }
+
+ private:
   std::shared_ptr<Args> args_ = std::make_shared<Args>();
 };
 
-void add_serve(CLI::App& app, const Common& common) {
-  Command<ServeArgs> serve(app, common, "serve", "Run a node until SIGINT or SIGTERM",
-                           "  roost serve\n"
-                           "  roost serve --socket /tmp/faces.sock --devices cuda:0,cuda:1");
+void add_node(CLI::App& app, const Common& common) {
+  Command<ServeArgs> serve(
+      app, common, "serve", "Run a node until SIGINT or SIGTERM",
+      "  roost serve\n"
+      "  roost serve --data faces/ --devices cuda:0,cuda:1 --device-memory 8GiB\n"
+      "  roost serve --listen 0.0.0.0:7700 --token-file token \\\n"
+      "      --tls-cert cert.pem --tls-key key.pem");
+  serve.option("--data", "FOLDER", serve->data, "Or :memory: (default: ~/.local/share/roost)");
   serve.option("--socket", "PATH", serve->socket, "Where to listen (default: at --address)");
   serve.repeated("--devices", "LIST", serve->options.devices, "Default: every GPU, else the CPU")
       ->delimiter(',');
-  serve
-      .number<std::uint64_t>("--device-memory", "SIZE", serve->options.device_memory,
-                             "The most to take on each device, such as 8GB or 512MiB")
-      ->transform(CLI::AsSizeValue(true).description(""));
-  serve.option("--data", ":memory:", serve->data, "Data is kept in memory; a folder is refused");
+  serve.size("--device-memory", serve->options.device_memory,
+             "The most to take on each device, such as 512M or 8GiB");
+  serve.size("--host-memory", serve->options.host_memory, "The most for host and cached tensors");
+  serve.option("--listen", "HOST:PORT", serve->listen, "Serve TCP too, which needs --token-file");
+  serve.option("--tls-cert", "FILE.pem", serve->tls_cert, "Needed for any address but loopback");
+  serve.option("--tls-key", "FILE.pem", serve->tls_key, "The certificate's private key");
+
+  Command<BackupArgs> backup(app, common, "backup", "Copy a snapshot of a running node to a folder",
+                             "  roost backup monday/\n"
+                             "  roost serve --data monday/");
+  backup.required("folder", backup->folder, "A new or empty folder on this machine");
 }
 
 void add_objects(CLI::App& app, const Common& common) {
@@ -97,24 +127,30 @@ void add_objects(CLI::App& app, const Common& common) {
   put.option("--device", "NAME", put->options.device, "Such as cuda:1");
   put.number<std::uint64_t>("--if-version", "N", put->options.if_version,
                             "Write only over this version; 0: only if the name is free");
+  put.number<double>("--ttl", "SECONDS", put->options.ttl_seconds, "Delete it after this long");
+  put.no_durable(put->options.durable, "Keep it off the disk, so that a restart forgets it");
 
   Command<GetArgs> get(app, common, "get", "Write a tensor, or vectors of a table, to a .npy file",
                        "  roost get weights w.npy\n"
+                       "  roost get model head.npy --field embedding --rows 0:8\n"
                        "  roost get faces some.npy --ids ids.npy");
-  get.required("name", get->name, "A tensor or, with --ids, a table");
+  get.required("name", get->name, "A tensor; a tuple with --field; a table with --ids");
   get.required("file", get->file, "The .npy file to write");
   get.option("--dtype", "TYPE", get->dtype, "Convert to this type");
-  get.option("--ids", "FILE.npy", get->ids_file, "The rows to fetch from a table");
+  auto* rows = get.option("--rows", "START:STOP[:STEP]", get->rows, "A slice of the first axis");
+  auto* field = get.option("--field", "NAME", get->field, "The field to fetch from a tuple");
+  get.option("--ids", "FILE.npy", get->ids_file, "The rows to fetch from a table")
+      ->excludes(rows, field);
 
-  Command<ListArgs> list(app, common, "ls", "List tensors and tables",
+  Command<ListArgs> list(app, common, "ls", "List tensors, tuples and tables",
                          "  roost ls\n"
                          "  roost ls model/ --json");
   list.option("prefix", "", list->prefix, "Only names that start with this");
 
-  Command<RemoveArgs> remove(app, common, "rm", "Delete a tensor, a table, or rows of a table",
+  Command<RemoveArgs> remove(app, common, "rm", "Delete an object, or rows of a table",
                              "  roost rm weights\n"
                              "  roost rm faces --where 'seen<1700000000'");
-  remove.required("name", remove->name, "The tensor or table");
+  remove.required("name", remove->name, "The tensor, tuple or table");
   remove.selection(remove->rows);
 }
 
@@ -131,6 +167,7 @@ void add_tables(CLI::App& app, const Common& common) {
   load.option("--dtype", "TYPE", load->dtype, "How vectors are stored (default: float32)")
       ->check(CLI::IsMember({"float32", "float16"}));
   load.number<std::int64_t>("--shards", "N", load->shards, "Parts to spread over the devices");
+  load.no_durable(load->durable, "Keep a new table off the disk, so that a restart forgets it");
 
   Command<SearchArgs> search(
       app, common, "search", "Find the nearest rows of a table",
@@ -154,11 +191,21 @@ int parse_and_run(Common& common, int argc, char** argv) {
   CLI::App app("Roost keeps tensors and tables of vectors on a GPU or CPU, and searches them.",
                "roost");
   app.fallthrough()->require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
+  app.get_formatter()->column_width(36);
   app.set_version_flag("--version", "roost " ROOST_VERSION);
   app.add_option("--address", common.address, "The node (default: this user's local one)")
-      ->type_name("unix:PATH")
+      ->type_name("unix:PATH|HOST:PORT")
       ->envname("ROOST_ADDRESS");
+  Options options(&app);
+  options.option("--token-file", "FILE", common.token_file,
+                 "Holds the token for TCP (default: the value of ROOST_TOKEN)");
+  options.option("--ca", "FILE.pem", common.ca, "Authorities to trust instead of the system's");
+  options.number<double>("--timeout", "SECONDS", common.timeout_seconds,
+                         "For each call to the node (default: 600)");
+  // The parser would repeat the secret in its own complaint.
+  app.add_option("--token")->group("")->each([](const std::string&) {
+    invalid("other users can read a command line; give --token-file, or set ROOST_TOKEN");
+  });
   app.add_flag("--json")->description("Print the result, or the error, as one line of JSON");
   app.footer(
       "Examples:\n"
@@ -167,7 +214,7 @@ int parse_and_run(Common& common, int argc, char** argv) {
       "  roost search faces queries.npy -k 5\n\n"
       "Exit status: 0 done, 1 internal, 2 invalid, 3 not_found, 4 conflict, 5 unsupported,\n"
       "6 exhausted, 7 overloaded, 8 timeout, 9 unavailable, 10 denied.");
-  add_serve(app, common);
+  add_node(app, common);
   add_objects(app, common);
   add_tables(app, common);
   try {
@@ -187,6 +234,7 @@ int parse_and_run(Common& common, int argc, char** argv) {
 }  // namespace roost::cli
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then an error like a full disk.
   // Found ahead of the parser, so that its own errors are JSON too.
   char** options_end = std::find(argv, argv + argc, std::string_view("--"));
   roost::cli::Common common{.json = std::count(argv, options_end, std::string_view("--json")) > 0};

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <nlohmann/json.hpp>
@@ -52,6 +53,17 @@ std::string printable(std::string_view text) {
   return quoted.size() == text.size() + 2 && !text.empty() ? std::string(text) : quoted;
 }
 
+std::string format_bytes(std::uint64_t bytes) {
+  constexpr std::array units{"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  while (value >= 999.5) {
+    value /= 1000;
+    ++unit;
+  }
+  return fmt::format("{:.3g} {}", value, units.at(unit));
+}
+
 std::string tabulate(const std::vector<Strings>& lines) {
   std::vector<std::size_t> widths(lines.at(0).size());
   for (const Strings& line : lines) {
@@ -72,16 +84,26 @@ Progress::~Progress() {
   if (line_open_) write_text(stderr, "\r\033[K");
 }
 
-void Progress::update(std::int64_t done) {
+void Progress::show_rows(std::int64_t done, std::int64_t rows) {
+  show(fmt::format("{} of {} rows ({}%), {:.0f} s left", done, rows, 100 * done / rows,
+                   static_cast<double>(rows - done) / per_second(static_cast<double>(done))));
+}
+
+void Progress::show_bytes(std::uint64_t done) {
+  const auto rate = static_cast<std::uint64_t>(per_second(static_cast<double>(done)));
+  show(fmt::format("{} at {}/s", format_bytes(done), format_bytes(rate)));
+}
+
+double Progress::per_second(double done) const {
+  return done / Seconds(Clock::now() - start_).count();
+}
+
+void Progress::show(std::string_view state) {
   const auto now = Clock::now();
   if (now < next_) return;
   line_open_ = isatty(STDERR_FILENO) != 0;
   next_ = now + std::chrono::milliseconds(line_open_ ? 200 : 2000);
-  const double rate =
-      static_cast<double>(done) / std::chrono::duration<double>(now - start_).count();
-  const std::string line =
-      fmt::format("{} {} of {} rows ({}%), {:.0f} s left", label_, done, rows_, 100 * done / rows_,
-                  static_cast<double>(rows_ - done) / rate);
+  const std::string line = fmt::format("{} {}", label_, state);
   write_text(stderr, line_open_ ? '\r' + line + "\033[K" : line + '\n');
 }
 

@@ -25,24 +25,30 @@ int print_error(const Common& common, const Error& error);
 /// `text` itself or, where a terminal or a reader could mistake it, escaped and in quotes.
 std::string printable(std::string_view text);
 
+/// Such as "1.5 GB".
+std::string format_bytes(std::uint64_t bytes);
+
 /// Lines with their cells aligned.
 std::string tabulate(const std::vector<Strings>& lines);
 
-/// Shows how far a pass over rows has come, once it has taken long enough to wonder.
+/// Shows how far some work has come, once it has taken long enough to wonder.
 class Progress {
  public:
-  Progress(std::string_view label, std::int64_t rows) : label_(label), rows_(rows) {}
+  explicit Progress(std::string_view label) : label_(label) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  void update(std::int64_t done);
+  void show_rows(std::int64_t done, std::int64_t rows);
+  void show_bytes(std::uint64_t done);
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  [[nodiscard]] double per_second(double done) const;
+  void show(std::string_view state);
+
   std::string label_;
-  std::int64_t rows_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point next_ = start_ + std::chrono::milliseconds(500);
   bool line_open_ = false;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "cli/access.hpp"
 #include "cli/npy.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
@@ -111,7 +112,7 @@ void write_hits(const Common& common, const SearchArgs& args, Metric metric, con
 
 void run(const Common& common, const SearchArgs& args) {
   const NpyFile queries(args.file);
-  const Client client = connect(common.address);
+  const Client client = connect(common);
   const TableSpec spec = table_spec(client.info(args.name));
   Selection rows = read_selection(spec, args.rows);
   SearchOptions options = args.options;

@@ -1,4 +1,4 @@
-// Turns --ids and --where into a selection of a table's rows.
+// Turns --ids, --where and --rows into a selection of rows.
 #include "cli/selection.hpp"
 
 #include <algorithm>
@@ -78,7 +78,9 @@ Condition parse_comparison(const TableSpec& spec, std::string_view text) {
 }  // namespace
 
 const TableSpec& table_spec(const ObjectInfo& info) {
-  if (!info.table) fail(ErrorKind::conflict, "{} is a tensor, not a table", quote(info.name));
+  if (!info.table) {
+    fail(ErrorKind::conflict, "{} is a {}, not a table", quote(info.name), to_string(info.kind));
+  }
   return *info.table;
 }
 
@@ -90,6 +92,22 @@ DType column_type(const TableSpec& spec, std::string_view column) {
     known += ", " + quote(each.name);
   }
   invalid("the table has no column {}; it has {}", quote(column), known);
+}
+
+Slice parse_slice(std::string_view text) {
+  const auto colons = std::ranges::count(text, ':');
+  bool well_formed = colons == 1 || colons == 2;
+  std::array<std::optional<std::int64_t>, 3> numbers;
+  std::string_view rest = text;
+  for (auto& number : numbers) {
+    const std::string_view part = rest.substr(0, rest.find(':'));
+    rest.remove_prefix(std::min(part.size() + 1, rest.size()));
+    if (const auto value = parse_number<std::int64_t>(part))
+      number = std::get<std::int64_t>(*value);
+    well_formed = well_formed && (number || part.empty());
+  }
+  if (!well_formed) invalid("--rows {} is not START:STOP[:STEP], such as 0:8", quote(text));
+  return {numbers[0], numbers[1], numbers[2].value_or(1)};
 }
 
 Selection read_selection(const TableSpec& spec, const SelectionArgs& args) {

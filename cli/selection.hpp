@@ -1,4 +1,4 @@
-// Turns --ids and --where into a selection of a table's rows.
+// Turns --ids, --where and --rows into a selection of rows.
 #pragma once
 
 #include "cli/commands.hpp"
@@ -10,6 +10,8 @@ const TableSpec& table_spec(const ObjectInfo& info);
 
 /// The type of a column, or of "id". Throws `invalid`, listing the columns, for any other name.
 DType column_type(const TableSpec& spec, std::string_view column);
+
+Slice parse_slice(std::string_view text);
 
 Selection read_selection(const TableSpec& spec, const SelectionArgs& args);
 

@@ -3,8 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "cli/access.hpp"
 #include "cli/output.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -19,11 +22,67 @@ std::string socket_path(const Common& common, const ServeArgs& args) {
   if (!args.socket.empty()) {
     return args.socket.substr(args.socket.starts_with(scheme) ? scheme.size() : 0);
   }
-  if (common.address.empty()) return "";
-  if (!common.address.starts_with(scheme) || common.address == scheme) {
-    invalid("cannot serve at {}; an address is unix:PATH", quote(common.address));
+  if (common.address.starts_with(scheme) && common.address != scheme) {
+    return common.address.substr(scheme.size());
   }
-  return common.address.substr(scheme.size());
+  if (common.address.empty() || !args.listen.empty()) return "";
+  invalid("cannot serve at the address {}; give --socket PATH, or --listen HOST:PORT for TCP",
+          quote(common.address));
+}
+
+ServerOptions server_options(const Common& common, const ServeArgs& args) {
+  ServerOptions options{.socket = socket_path(common, args)};
+  options.listen = args.listen;
+  options.tls_cert = args.tls_cert;
+  options.tls_key = args.tls_key;
+  // Without a listener, ROOST_TOKEN is there for reaching some other node.
+  if (!args.listen.empty() || !common.token_file.empty()) {
+    options.token = find_token(common).value_or("");
+  }
+  return options;
+}
+
+std::string default_data_folder() {
+  for (const auto& [variable, below] :
+       {std::pair("XDG_DATA_HOME", "roost"), std::pair("HOME", ".local/share/roost")}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && folder[0] == '/') return std::filesystem::path(folder) / below;
+  }
+  invalid("neither XDG_DATA_HOME nor HOME is an absolute path; give --data FOLDER");
+}
+
+// Loading can take minutes and is safe to abandon, so a signal does not wait for it.
+Client open_unless_ended(const std::string& data, const OpenOptions& options,
+                         const sigset_t& endings) {
+  auto node = std::async(std::launch::async, [&] { return open(data, options); });
+  for (int ticks = 1; node.wait_for(Seconds(0.1)) == std::future_status::timeout; ++ticks) {
+    const timespec no_wait{};
+    if (sigtimedwait(&endings, nullptr, &no_wait) > 0) std::_Exit(0);
+    if (ticks == 20) print_note("still opening " + printable(data));
+  }
+  return node.get();
+}
+
+void announce(const Common& common, const Client& node, const RpcServer& server,
+              const std::string& data) {
+  Strings names;
+  Strings descriptions;
+  for (const DeviceStats& device : node.stats().devices) {
+    names.push_back(device.name);
+    descriptions.push_back(fmt::format("{} ({})", device.name, device.description));
+  }
+  const bool durable = data != ":memory:";
+  print_note(durable ? "data is kept in " + printable(data)
+                     : "data is kept in memory only, and is lost when this server stops");
+  Json json{
+      {"address", server.address()}, {"devices", names}, {"durable", durable}, {"data", data}};
+  std::string text =
+      fmt::format("serving {} at {}", fmt::join(descriptions, ", "), printable(server.address()));
+  if (const std::string tcp = server.tcp_address(); !tcp.empty()) {
+    json["tcp_address"] = tcp;
+    text += " and tcp:" + printable(tcp);
+  }
+  print_result(common, json, text);
 }
 
 }  // namespace
@@ -37,24 +96,15 @@ void run(const Common& common, const ServeArgs& args) {
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
 
-  const ServerOptions options{.socket = socket_path(common, args)};
-  const Client node = open(args.data, args.options);
+  const ServerOptions options = server_options(common, args);
+  const std::string data = args.data.empty() ? default_data_folder() : args.data;
+  const Client node = open_unless_ended(data, args.options, endings);
   const RpcServer server(node, options);
-
-  Strings names;
-  Strings descriptions;
-  for (const DeviceStats& device : node.stats().devices) {
-    names.push_back(device.name);
-    descriptions.push_back(fmt::format("{} ({})", device.name, device.description));
-  }
-  print_note("data is kept in memory only, and is lost when this server stops");
-  print_result(
-      common, {{"address", server.address()}, {"devices", names}, {"durable", false}},
-      fmt::format("serving {} at {}", fmt::join(descriptions, ", "), printable(server.address())));
+  announce(common, node, server, data);
 
   int received = 0;
   sigwait(&endings, &received);
-  // A second signal ends the process at once.
+  // The server finishes the work in hand as it is destroyed, unless a second signal comes.
   pthread_sigmask(SIG_UNBLOCK, &endings, nullptr);
 }
 

@@ -39,9 +39,10 @@ NEW_PACKAGES = {
 
 @contextmanager
 def server() -> Iterator[roost.Client]:
-    """Runs `roost serve` on a private socket."""
+    """Runs `roost serve` with its socket and its data in a temporary folder."""
     with tempfile.TemporaryDirectory(prefix="roost-") as folder:
         command = ["roost", "serve", "--json", "--socket", f"{folder}/roost.sock"]
+        command += ["--data", f"{folder}/data"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout is not None

@@ -1,0 +1,102 @@
+// `roost ls`: what each object is, where it lies and how long it lasts.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/access.hpp"
+#include "cli/output.hpp"
+
+namespace roost::cli {
+namespace {
+
+Json to_json(const ObjectInfo& info) {
+  Json json{{"name", info.name},
+            {"kind", to_string(info.kind)},
+            {"bytes", info.bytes},
+            {"place", to_string(info.place)},
+            {"location", info.location},
+            {"devices", info.devices},
+            {"version", info.version},
+            {"durable", info.durable},
+            {"ttl", info.ttl_seconds ? Json(*info.ttl_seconds) : Json()}};
+  if (info.kind == ObjectKind::tuple) {
+    json["fields"] = Json::array();
+    for (const FieldInfo& field : info.fields) {
+      json["fields"].push_back({{"name", field.name},
+                                {"dtype", to_string(field.dtype)},
+                                {"shape", field.shape},
+                                {"location", field.location}});
+    }
+    return json;
+  }
+  json.update({{"dtype", to_string(info.dtype)}, {"shape", info.shape}});
+  if (info.table) {
+    Json columns = Json::object();
+    for (const ColumnSpec& each : info.table->columns) columns[each.name] = to_string(each.dtype);
+    json.update({{"metric", to_string(info.table->metric)},
+                 {"shards", info.table->shards},
+                 {"columns", columns}});
+  }
+  return json;
+}
+
+std::string location(const ObjectInfo& info) {
+  if (info.location == "host") return "host";
+  return fmt::format("{}{}", fmt::join(info.devices, ","), info.location == "mixed" ? ",host" : "");
+}
+
+std::string details(const ObjectInfo& info) {
+  constexpr std::size_t shown_fields = 8;
+  Strings parts;
+  if (info.table) {
+    parts.emplace_back(to_string(info.table->metric));
+    for (const ColumnSpec& column : info.table->columns) {
+      parts.push_back(fmt::format("{}: {}", printable(column.name), to_string(column.dtype)));
+    }
+  }
+  for (const FieldInfo& field : info.fields) {
+    if (parts.size() == shown_fields) {
+      parts.push_back(fmt::format("and {} more", info.fields.size() - shown_fields));
+      break;
+    }
+    parts.push_back(printable(field.name));
+  }
+  return parts.empty() ? "-" : fmt::to_string(fmt::join(parts, ", "));
+}
+
+Strings to_cells(const ObjectInfo& info) {
+  const bool is_tuple = info.kind == ObjectKind::tuple;
+  return {printable(info.name),
+          std::string(to_string(info.kind)),
+          std::string(is_tuple ? "-" : to_string(info.dtype)),
+          is_tuple ? "-" : to_string(info.shape),
+          format_bytes(info.bytes),
+          std::string(to_string(info.place)),
+          location(info),
+          info.durable ? "yes" : "no",
+          info.ttl_seconds ? fmt::format("{:.0f} s", *info.ttl_seconds) : "-",
+          details(info)};
+}
+
+}  // namespace
+
+void run(const Common& common, const ListArgs& args) {
+  const Client client = connect(common);
+  Json objects = Json::array();
+  std::vector<Strings> lines{
+      {"NAME", "KIND", "DTYPE", "SHAPE", "SIZE", "PLACE", "LOCATION", "DURABLE", "TTL", "DETAILS"}};
+  for (const std::string& name : client.list(args.prefix)) {
+    try {
+      const ObjectInfo info = client.info(name);
+      objects.push_back(to_json(info));
+      lines.push_back(to_cells(info));
+    } catch (const Error& error) {
+      // Another client may have deleted it since it was listed.
+      if (error.kind() != ErrorKind::not_found) throw;
+    }
+  }
+  print_result(common, {{"objects", objects}}, tabulate(lines));
+}
+
+}  // namespace roost::cli
