@@ -1,3 +1,17 @@
+# `./dev bench` installs hiredis. Nothing else needs it, or Redis.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hiredis QUIET IMPORTED_TARGET hiredis)
+if(NOT hiredis_FOUND)
+  return()
+endif()
+pkg_check_modules(bench_rocksdb REQUIRED IMPORTED_TARGET rocksdb)
+
+add_library(roost_bench_support STATIC measure.cpp redis.cpp)
+target_link_libraries(roost_bench_support PUBLIC roost_internal PRIVATE PkgConfig::hiredis)
+
 roost_add_schema(roost_echo_schema echo.capnp)
 add_executable(roost_bench_wire wire.cpp)
-target_link_libraries(roost_bench_wire PRIVATE roost_internal roost_echo_schema)
+target_link_libraries(roost_bench_wire PRIVATE roost_bench_support roost_echo_schema)
+
+add_executable(roost_bench_durable durable.cpp)
+target_link_libraries(roost_bench_durable PRIVATE roost_bench_support PkgConfig::bench_rocksdb)

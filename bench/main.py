@@ -7,12 +7,18 @@ import time
 
 import torch
 
+import durable
 import gallery
 import search
 import wire
 from harness import Bench
 
-BENCHMARKS = {"search": search.run, "gallery": gallery.run, "wire": wire.run}
+BENCHMARKS = {
+    "search": search.run,
+    "gallery": gallery.run,
+    "wire": wire.run,
+    "durable": durable.run,
+}
 SWEEPS = {"shapes": search.run_shapes}
 
 

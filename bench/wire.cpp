@@ -1,95 +1,22 @@
-// Times calls over a Unix socket beside a bare Cap'n Proto echo, each served by another process,
-// and prints the medians as one JSON object.
+// Times calls over a Unix socket beside a bare Cap'n Proto echo and beside Redis, each served by
+// another process. Its arguments are an empty folder and a device.
 #include <capnp/rpc-twoparty.h>
 #include <echo.capnp.h>
-#include <fmt/core.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
-#include <cstdlib>
-#include <filesystem>
-#include <numeric>
-#include <random>
-#include <stdexcept>
-#include <thread>
-#include <vector>
 
+#include "bench/measure.hpp"
+#include "bench/redis.hpp"
 #include "protocol/server.hpp"
-#include "roost/roost.hpp"
 
+namespace roost::bench {
 namespace {
-
-using roost::Tensor;
 
 constexpr std::int64_t small_floats = 16;
 constexpr std::int64_t large_floats = 8 << 20;
 constexpr std::int64_t rows = 30'000;
 constexpr std::int64_t dim = 512;
-
-void require(bool holds, const char* what) {
-  if (!holds) throw std::runtime_error(what);
-}
-
-class Timings {
- public:
-  /// Times `count` calls, after a tenth as many that warm up.
-  template <class Work>
-  void add(int count, Work work) {
-    for (int i = -count / 10 - 1; i < count; ++i) {
-      const auto start = std::chrono::steady_clock::now();
-      work();
-      const std::chrono::duration<double, std::micro> took =
-          std::chrono::steady_clock::now() - start;
-      if (i >= 0) samples_us_.push_back(took.count());
-    }
-  }
-
-  double median_us() {
-    std::ranges::sort(samples_us_);
-    return samples_us_[samples_us_.size() / 2];
-  }
-
- private:
-  std::vector<double> samples_us_;
-};
-
-// A child process that serves until this object, or this process, ends.
-class Child {
- public:
-  /// `serve` writes a byte to the descriptor that it is given when it is ready, and returns when
-  /// that is closed.
-  template <class Serve>
-  explicit Child(Serve serve) {
-    std::array<int, 2> ends{};
-    require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "cannot make a socket pair");
-    process_ = fork();
-    require(process_ >= 0, "cannot fork");
-    const bool is_child = process_ == 0;
-    close(ends[is_child ? 0 : 1]);
-    if (is_child) {
-      std::thread(serve, ends[1]).join();  // An exception there ends the child alone.
-      _exit(0);
-    }
-    lifeline_ = ends[0];
-    char ready = 0;
-    require(read(lifeline_, &ready, 1) == 1, "a server did not start");
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-
-  ~Child() {
-    shutdown(lifeline_, SHUT_RDWR);
-    waitpid(process_, nullptr, 0);
-  }
-
- private:
-  pid_t process_ = 0;
-  int lifeline_ = -1;
-};
 
 class EchoServer final : public Echo::Server {
  protected:
@@ -99,21 +26,17 @@ class EchoServer final : public Echo::Server {
   }
 };
 
-void serve_echo(const std::string& address, int lifeline) {
+void serve_echo(const std::string& address) {
   auto io = kj::setupAsyncIo();
   auto listener =
       io.provider->getNetwork().parseAddress(address.c_str()).wait(io.waitScope)->listen();
   capnp::TwoPartyServer server(kj::heap<EchoServer>());
-  auto serving = server.listen(*listener).eagerlyEvaluate(nullptr);
-  auto parent = io.lowLevelProvider->wrapSocketFd(lifeline);
-  parent->write("!", 1).wait(io.waitScope);
-  parent->readAllBytes().wait(io.waitScope);
+  server.listen(*listener).wait(io.waitScope);
 }
 
-void serve_roost(const std::string& path, int lifeline) {
-  const roost::RpcServer server(roost::open(":memory:"), {path});
-  char byte = '!';
-  require(write(lifeline, &byte, 1) == 1 && read(lifeline, &byte, 1) == 0, "lost the parent");
+void serve_roost(const std::string& path, const OpenOptions& options) {
+  const RpcServer server(open(":memory:", options), {.socket = path});
+  pause();
 }
 
 void time_echo(const std::string& address, int count, Timings& timings) {
@@ -129,67 +52,65 @@ void time_echo(const std::string& address, int count, Timings& timings) {
   });
 }
 
-Tensor gaussian(const roost::Shape& shape) {
-  std::mt19937 random(shape.front());
-  std::normal_distribution<float> normal;
-  Tensor tensor(roost::DType::float32, shape);
-  std::ranges::generate(tensor.values<float>(), [&] { return normal(random); });
-  return tensor;
-}
-
-roost::Table gallery(const roost::Client& db, const Tensor& vectors) {
-  std::vector<std::int64_t> ids(rows);
-  std::iota(ids.begin(), ids.end(), 0);
-  roost::Table table = db.create_table("gallery", {.dim = dim});
-  table.upsert(ids, vectors);
+Table gallery(const Client& db, const Tensor& vectors) {
+  Table table = db.create_table("gallery", {.dim = dim});
+  table.upsert(consecutive_ids(0, rows), vectors);
   return table;
 }
 
-void measure(const std::string& folder) {
-  const std::string echo_address = "unix:" + folder + "/echo";
-  const Child echo_server([&](int lifeline) { serve_echo(echo_address, lifeline); });
-  const Child roost_server([&](int lifeline) { serve_roost(folder + "/roost", lifeline); });
-  const roost::Client remote = roost::connect("unix:" + folder + "/roost");
+Figures measure(const Strings& arguments) {
+  const std::string& folder = arguments.at(0);
+  const OpenOptions options{.devices = {arguments.at(1)}};
+  const std::string echo_path = folder + "/echo.sock";
+  const std::string roost_path = folder + "/roost.sock";
+  const Child echo_server(echo_path, [&] { serve_echo("unix:" + echo_path); });
+  const Child roost_server(roost_path, [&] { serve_roost(roost_path, options); });
+  const Child redis_server = start_redis(folder, false);
+  const Client remote = connect("unix:" + roost_path).with_timeout(Seconds(30));
+  Redis redis(folder);
 
   const Tensor small = gaussian({small_floats});
   const Tensor large = gaussian({large_floats});
   for (const auto& [name, tensor] : {std::pair("small", small), std::pair("large", large)}) {
-    remote.put(name, tensor);
-    const Tensor back = remote.get(name);
-    require(std::ranges::equal(back.values<float>(), tensor.values<float>()), "a get is wrong");
+    remote.put(name, tensor, {.durable = false});
+    require(bytes_of(remote.get(name)) == bytes_of(tensor), "a get is wrong");
   }
+  redis.set("large", bytes_of(large));
+  require(redis.get("large").value == bytes_of(large), "a get from Redis is wrong");
   const Tensor vectors = gaussian({rows, dim});
   const Tensor queries = gaussian({10, dim});
-  const roost::Table far = gallery(remote, vectors);
-  const roost::Table near = gallery(roost::open(":memory:"), vectors);
+  const Table far = gallery(remote, vectors);
+  const Table near = gallery(open(":memory:", options), vectors);
   require(std::ranges::equal(far.search(queries).ids(9), near.search(queries).ids(9)),
           "a search is wrong");
 
-  Timings get, peer, search, embedded_search, put_large, get_large;
+  // A reply may be mapped and not yet paged in, which is part of getting it.
+  const auto touch = [&](std::string_view reply) {
+    const std::string_view expected = bytes_of(large);
+    for (std::size_t i = 0; i < expected.size(); i += 4096) {
+      require(reply.at(i) == expected[i], "a large reply is wrong");
+    }
+  };
+  const Tensor borrowed = Tensor::view(large.dtype(), large.shape(), large.data());
+  std::map<std::string, Timings> timings;
   for (int round = 0; round < 10; ++round) {
-    get.add(1000, [&] { return remote.get("small"); });
-    time_echo(echo_address, 1000, peer);
-    search.add(20, [&] { return far.search(queries); });
-    embedded_search.add(20, [&] { return near.search(queries); });
-    put_large.add(2, [&] { return remote.put("large", large); });
-    get_large.add(2, [&] { return remote.get("large"); });
+    timings["get"].add(1000, [&] { return remote.get("small"); });
+    time_echo("unix:" + echo_path, 1000, timings["echo"]);
+    timings["search"].add(20, [&] { return far.search(queries); });
+    timings["embedded_search"].add(20, [&] { return near.search(queries); });
+    timings["large_put"].add(2, [&] { remote.put("large", borrowed, {.durable = false}); });
+    timings["redis_put"].add(2, [&] { redis.set("large", bytes_of(large)); });
+    timings["large_get"].add(2, [&] { touch(bytes_of(remote.get("large"))); });
+    timings["redis_get"].add(2, [&] { touch(redis.get("large").value); });
   }
-  fmt::print(
-      "{{\"roost_us\": {:.1f}, \"peer_us\": {:.1f}, \"search_us\": {:.1f}, "
-      "\"embedded_search_us\": {:.1f}, \"put_32mb_us\": {:.0f}, \"get_32mb_us\": {:.0f}}}\n",
-      get.median_us(), peer.median_us(), search.median_us(), embedded_search.median_us(),
-      put_large.median_us(), get_large.median_us());
+  Figures medians;
+  for (auto& [name, each] : timings) medians[name] = each.median();
+  return medians;
 }
 
 }  // namespace
+}  // namespace roost::bench
 
-int main() try {
-  std::string folder = std::filesystem::temp_directory_path() / "roost-wire-XXXXXX";
-  require(mkdtemp(folder.data()) != nullptr, "cannot make a folder for the sockets");
-  KJ_DEFER(std::filesystem::remove_all(folder));
-  measure(folder);
-} catch (const std::exception& error) {
-  std::fputs(error.what(), stderr);
-  std::fputc('\n', stderr);
-  return 1;
+int main(int argc, char** argv) {
+  return roost::bench::report(argc, argv, roost::bench::measure);
 }

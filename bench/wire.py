@@ -1,18 +1,18 @@
-"""`wire`: a small `get` over a Unix socket beside a bare Cap'n Proto echo, timed by wire.cpp."""
+"""`wire`: calls over a Unix socket beside a bare echo and beside Redis, timed by wire.cpp."""
 
-import json
-import subprocess
+from harness import Bench
+from programs import measure, report
 
-from harness import Bench, duration, wait_until_idle
-
-WORK = "small get over a Unix socket"
+# The work, Roost's figure, the peer's, the goal and the peer.
+ROWS = [
+    ("small get over a Unix socket", "get", "echo", 0.5, "Cap'n Proto (bare echo)"),
+    ("put of 32 MB, not durable", "large_put", "redis_put", 2, "Redis (SET)"),
+    ("get of 32 MB", "large_get", "redis_get", 2, "Redis (GET)"),
+]
 
 
 def run(bench: Bench) -> None:
-    if bench.only not in WORK:
-        return
-    wait_until_idle()
-    medians = json.loads(subprocess.check_output(["roost_bench_wire"], timeout=120))
-    ours, echo = medians["roost_us"] / 1e6, medians["peer_us"] / 1e6
-    times = duration(ours), duration(echo)
-    bench.report("wire", WORK, *times, echo / ours, 0.5, "Cap'n Proto (bare echo)")
+    if rows := [row for row in ROWS if bench.only in row[0]]:
+        seconds = measure(bench, "roost_bench_wire")
+        for work, ours, theirs, goal, peer in rows:
+            report(bench, "wire", work, seconds[ours], seconds[theirs], goal, peer)
