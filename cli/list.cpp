@@ -19,7 +19,7 @@ Json to_json(const ObjectInfo& info) {
             {"devices", info.devices},
             {"version", info.version},
             {"durable", info.durable},
-            {"ttl", info.ttl_seconds ? Json(*info.ttl_seconds) : Json()}};
+            {"ttl_seconds", info.ttl_seconds ? Json(*info.ttl_seconds) : Json()}};
   if (info.kind == ObjectKind::tuple) {
     json["fields"] = Json::array();
     for (const FieldInfo& field : info.fields) {

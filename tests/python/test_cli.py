@@ -7,14 +7,18 @@ import os
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+import roost
+
 STATUS = {"invalid": 2, "not_found": 3, "conflict": 4, "unsupported": 5, "exhausted": 6}
-STATUS["unavailable"] = 9
+STATUS |= {"timeout": 8, "unavailable": 9, "denied": 10}
+TOKEN = "0123456789abcdef" * 4
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 LOWEST = np.iinfo(np.int64).min
 
@@ -81,13 +85,24 @@ def started(*args):
             process.kill()
 
 
+@contextlib.contextmanager
+def serving(*args):
+    with started("serve", "--devices", "cpu:0", "--json", *args) as process:
+        ready = json.loads(process.stdout.readline())
+        assert "error" not in ready
+        yield ready, process
+
+
 @pytest.fixture(autouse=True)
 def private_folder(tmp_path_factory, monkeypatch):
-    """Keeps files and the default socket in a folder of the test's own, with a short path."""
+    """Keeps files, default data and the default socket in a short-named folder of the test's."""
     folder = tmp_path_factory.mktemp("cli")
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
-    monkeypatch.delenv("ROOST_ADDRESS", raising=False)
+    monkeypatch.setenv("XDG_DATA_HOME", str(folder / "share"))
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    for name in "ROOST_ADDRESS", "ROOST_TOKEN", "ROOST_CA":
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
@@ -100,9 +115,13 @@ def node(private_folder):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_serve_ends_cleanly(ending):
     socket = Path("s.sock").resolve()
-    with started("serve", "--socket", socket, "--devices", "cpu:0", "--json") as process:
-        ready = json.loads(process.stdout.readline())
-        assert ready == {"address": f"unix:{socket}", "devices": ["cpu:0"], "durable": False}
+    with serving("--socket", socket, "--data", ":memory:") as (ready, process):
+        assert ready == {
+            "address": f"unix:{socket}",
+            "devices": ["cpu:0"],
+            "durable": False,
+            "data": ":memory:",
+        }
         assert ok("ls", "--address", ready["address"]) == {"objects": []}
         process.send_signal(ending)
         assert process.wait(30) == 0
@@ -120,13 +139,118 @@ def test_server_and_clients_meet_at_the_address_in_the_environment(monkeypatch):
         refused("unavailable", "other", "--address", f"{address}.other", "ls")
 
 
-def test_serve_refuses_a_data_folder_and_unknown_devices():
-    refused("unsupported", ":memory:", "serve", "--data", "folder")
-    assert not Path("folder").exists()
+@pytest.mark.parametrize("data_home", ["share", "relative", ""])
+def test_serve_keeps_data_in_the_users_folder(monkeypatch, data_home):
+    expected = Path("share/roost" if data_home == "share" else "home/.local/share/roost").resolve()
+    if data_home != "share":
+        monkeypatch.setenv("XDG_DATA_HOME", data_home)
+    with serving() as (ready, _):
+        assert (ready["data"], ready["durable"]) == (str(expected), True)
+        ok("put", "kept", save("in", [[1, 2]]))
+        ok("put", "lost", "in.npy", "--no-durable")
+        ok("load", "kept table", "in.npy")
+        ok("load", "lost table", "in.npy", "--no-durable")
+        refused("conflict", "is durable", "load", "kept table", "in.npy", "--no-durable")
+    with serving("--data", expected):
+        assert list(listing()) == ["kept", "kept table"]
+
+
+def test_serve_refuses_bad_options_before_it_opens_the_data(monkeypatch):
+    Path("token").write_text(TOKEN)
+    # With no such device, a server that went on to open its data would fail there, not listen.
+    listen = "serve", "--devices", "abacus", "--token-file", "token", "--listen"
+    refused("invalid", "token", "serve", "--devices", "abacus", "--listen", "127.0.0.1:0")
+    refused("invalid", "TLS", *listen, "0.0.0.0:0")
+    refused("invalid", "key", *listen, "127.0.0.1:0", "--tls-cert", "token")
+    refused("invalid", "absent", *listen, "127.0.0.1:0", "--tls-cert=absent", "--tls-key=absent")
+    refused("invalid", "--listen", "serve", "--address", "127.0.0.1:0")
     refused("invalid", "abacus", "serve", "--devices", "abacus")
+    for size in "-1", "8 gallons", "99999999999GB":
+        refused("invalid", "--host-memory", "serve", f"--host-memory={size}")
+    assert not Path("share").exists()
+    monkeypatch.delenv("XDG_DATA_HOME")
+    monkeypatch.delenv("HOME")
+    refused("invalid", "--data", "serve")
 
 
-@pytest.mark.parametrize("command", ["", "serve", "put", "get", "ls", "rm", "load", "search"])
+def test_budgets_take_units():
+    with serving("--device-memory", "512M", "--host-memory", "1GiB"), roost.connect() as db:
+        assert db.stats()["devices"][0]["budget_bytes"] == 512_000_000
+        assert db.stats()["host_budget_bytes"] == 2**30
+
+
+def test_a_token_comes_from_a_file_or_the_environment_and_is_never_shown(monkeypatch):
+    Path("token").write_bytes(f"{TOKEN}\r\n".encode())
+    with serving("--listen", "127.0.0.1:0", "--token-file", "token") as (ready, process):
+        ls = "ls", "--address", ready["tcp_address"]
+        refused("denied", "token", *ls)
+        assert ok(*ls, "--token-file", "token") == {"objects": []}
+        assert run(*ls, "--token-file", "/dev/stdin", input=TOKEN).returncode == 0
+        monkeypatch.setenv("ROOST_TOKEN", f"{TOKEN}\n")
+        assert ok(*ls) == {"objects": []}
+        shown = json.dumps(ready)
+        for kind, text in [
+            ("denied", f"{TOKEN}x"),
+            ("invalid", "\n"),
+            ("invalid", f"{TOKEN}\n{TOKEN}"),
+            ("invalid", TOKEN * 100),
+        ]:
+            Path("other").write_text(text)
+            result = run(*ls, "--token-file", "other")
+            assert result.returncode == STATUS[kind]
+            shown += result.stdout + result.stderr
+        refused("invalid", "--token-file", *ls, "--token", TOKEN)
+        shown += run(*ls, f"--token={TOKEN}").stderr
+        process.terminate()
+        assert TOKEN not in shown + "".join(process.communicate(timeout=30))
+
+
+def test_tls_is_trusted_through_ca(monkeypatch):
+    monkeypatch.setenv("ROOST_TOKEN", TOKEN)
+    for name in "ours", "theirs":
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+        command += " -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        command += f" -out {name}.pem -keyout {name}.key"
+        subprocess.run(command.split(), check=True, capture_output=True)
+    tls = "--tls-cert", "ours.pem", "--tls-key", "ours.key"
+    with serving("--listen", "127.0.0.1:0", *tls) as (ready, _):
+        ls = "ls", "--address", ready["tcp_address"].replace("127.0.0.1", "localhost")
+        assert ok(*ls, "--ca", "ours.pem") == {"objects": []}
+        refused("denied", "certificate", *ls, "--ca", "theirs.pem")
+
+
+def test_a_silent_server_ends_in_a_timeout(node):
+    refused("invalid", "--timeout", "ls", "--timeout", "nan")
+    node.send_signal(signal.SIGSTOP)
+    refused("timeout", "", "ls", "--timeout", 0.1)
+
+
+def test_a_backup_needs_a_new_folder_and_can_be_served(node):
+    ok("put", "w", save("in", gaussian(1000)))
+    result = ok("backup", "copy")
+    assert result["bytes"] == sum(file.stat().st_size for file in Path("copy").iterdir())
+    refused("conflict", "empty folder", "backup", "copy")
+    with serving("--data", "copy", "--socket", "copy.sock") as (ready, _):
+        assert np.array_equal(fetch("w", "--address", ready["address"]), gaussian(1000))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_backup_leaves_nothing(node, ending):
+    node.send_signal(signal.SIGSTOP)  # So that the backup cannot finish first.
+    with started("backup", "copy") as backup:
+        deadline = time.monotonic() + 30
+        while not Path("copy").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        backup.send_signal(ending)
+        assert backup.wait(30) == -ending
+        assert "no backup" in backup.stderr.read()
+    assert not Path("copy").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["", "serve", "put", "get", "ls", "rm", "load", "search", "backup"]
+)
 def test_help_has_examples(command):
     result = run(*command.split(), "--help")
     assert result.returncode == 0
@@ -252,10 +376,41 @@ def test_put_ls_and_rm(node):
     (only,) = ok("ls", "a/")["objects"]
     assert (only["kind"], only["shape"], only["devices"]) == ("tensor", [2, 3], ["cpu:1"])
     assert listing()["[a/1,é]"]["place"] == "host"
-    assert run("ls", "a/").stdout.splitlines()[1].split()[:4] == ["a/1", "float32", "[2,", "3]"]
+    assert run("ls", "a/").stdout.splitlines()[1].split()[:3] == ["a/1", "tensor", "float32"]
     ok("rm", "[a/1,é]")
     assert list(listing()) == ["a/1"]
     refused("not_found", "é", "rm", "[a/1,é]")
+
+
+def test_ls_says_where_objects_lie_and_how_long_they_last(node):
+    ok("put", "a", save("in", [1]), "--place", "host", "--ttl", 3600, "--no-durable")
+    ok("put", "b", "in.npy", "--place", "device", "--device", "cpu:1")
+    with roost.connect() as db:
+        db.put("c", {"x": np.ones((2, 3), "i1")}, place="host")
+    a, b, c = listing().values()
+    assert (a["location"], a["durable"], 3500 < a["ttl_seconds"] <= 3600) == ("host", False, True)
+    assert (b["location"], b["durable"], b["ttl_seconds"]) == ("device", True, None)
+    assert c["fields"] == [{"name": "x", "dtype": "int8", "shape": [2, 3], "location": "host"}]
+    lines = run("ls").stdout.splitlines()
+    assert lines[2].split()[-5:] == ["device", "cpu:1", "yes", "-", "-"]
+    assert lines[3].split()[:2] == ["c", "tuple"]
+    refused("invalid", "ttl", "put", "a", "in.npy", "--ttl=-1")
+
+
+def test_get_takes_rows_and_fields(node):
+    values = gaussian(10, 3)
+    with roost.connect() as db:
+        db.put("w", values)
+        db.put("pair", {"a": -values, "b": values})
+    for rows in "2:5", ":3", "-3:", ":", "::-2", "8:1:-3", "5:99", "7:2":
+        expected = values[slice(*(int(part) if part else None for part in rows.split(":")))]
+        np.testing.assert_array_equal(fetch("w", "--rows", rows), expected, strict=True)
+    np.testing.assert_array_equal(fetch("pair", "--field", "a", "--rows", "1:2"), -values[1:2])
+    for rows in "5", "1:2:3:4", "a:b", "1.5:", f"{2**70}:":
+        refused("invalid", "START:STOP", "get", "w", "out.npy", "--rows", rows)
+    refused("invalid", "step", "get", "w", "out.npy", "--rows", "::0")
+    refused("conflict", "--field", "get", "pair", "out.npy")
+    refused("not_found", '"c"', "get", "pair", "out.npy", "--field", "c")
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -289,6 +444,20 @@ def test_simultaneous_loads_lose_no_rows(node):
     assert listing()["t"]["shape"] == [5000 * statuses.count(0), 64]
     ok("put", "t:loading", file)
     refused("conflict", "t:loading", "load", "t", file)
+
+
+def test_a_paused_load_has_only_a_lease_and_stops_once_it_has_lost_that():
+    file = save("x", np.ones((400_000, 128), "i1"))
+    with serving(), roost.connect() as db, started("load", "t", file, "--no-durable") as load:
+        db.wait("t:loading", timeout=60)
+        load.send_signal(signal.SIGSTOP)
+        marker = listing()["t:loading"]
+        assert (marker["durable"], 0 < marker["ttl_seconds"] <= 10) == (False, True)
+        successor = db.put("t:loading", [])
+        load.send_signal(signal.SIGCONT)
+        assert load.wait(60) == STATUS["conflict"]
+        assert "taken over" in load.stderr.read()
+        assert db.info("t:loading").version == successor
 
 
 @pytest.mark.parametrize(
