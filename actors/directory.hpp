@@ -1,57 +1,67 @@
-// What each name stands for, and on which devices it lies.
+// What each name stands for, and who waits for that to change.
 #pragma once
 
 #include <map>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "roost/request.hpp"
+#include "actors/ticket.hpp"
+#include "store/record.hpp"
 
 namespace roost {
 
-struct Entry {
-  /// A table's rows and bytes are known only to its shards.
-  ObjectInfo info;
-  /// The node's number for the device of each shard.
-  std::vector<std::uint32_t> devices;
-};
+/// Why a request cannot go ahead: the name is free, or holds the wrong kind of object.
+std::optional<Error> refusal(const Record* record, const Request& request);
 
-/// The reply to a request that needs no device: an error if the name is free or holds the wrong
-/// kind of object, or a tensor's info.
-std::optional<Reply> reply_from(const Entry* entry, const Request& request);
-
-/// Only the coordinator changes it; any thread may read it.
+/// Only the coordinator changes it; any thread may read it. An object past its ttl is absent.
 class Directory {
  public:
-  [[nodiscard]] std::shared_ptr<const Entry> find(const std::string& name) const;
-  [[nodiscard]] Strings list(const std::string& prefix) const;
-  void bind(Entry entry);
+  /// `on_expiry` runs on the timer's thread, and should have the object deleted.
+  Directory(Timer& timer, std::function<void(const Record&)> on_expiry)
+      : timer_(timer), on_expiry_(std::move(on_expiry)) {}
+
+  [[nodiscard]] SharedRecord find(const std::string& name) const;
+  /// Even if it has expired, since its data is still there.
+  [[nodiscard]] SharedRecord find_any(const std::string& name) const;
+  [[nodiscard]] std::vector<SharedRecord> list(const std::string& prefix) const;
+  void bind(const SharedRecord& record);
   void unbind(const std::string& name);
 
-  /// Calls `direct` with the entry, or null, unless the coordinator holds the name. If `direct`
-  /// declines or is not called, the name is held once more and `coordinate` is called. Both run
-  /// under the lock, so that requests reach their actors in the order in which they were routed.
-  template <class Direct, class Coordinate>
-  void route(const std::string& name, Direct direct, Coordinate coordinate) {
+  /// Calls `send(record, is_behind)`, where `is_behind` says that an earlier request of the same
+  /// source holds the name. If `send` returns true, so does this request. It runs under the lock,
+  /// so that a request reaches its device before any delete of the record that it was routed by.
+  template <class Send>
+  void route(const Ticket& ticket, const std::string& name, Send send) {
     const std::lock_guard lock(mutex_);
-    const auto found = entries_.find(name);
-    if (!holds_.contains(name) && direct(found == entries_.end() ? nullptr : found->second.get())) {
-      return;
-    }
-    ++holds_[name];
-    coordinate();
+    const bool is_behind = !holds_.empty() && holds_.contains({name, ticket.source()});
+    if (send(live(name), is_behind)) ++holds_[{name, ticket.source()}];
   }
 
-  /// Ends one hold, when its request can no longer be overtaken.
-  void release(const std::string& name);
+  /// Ends a hold, once the request can no longer be overtaken.
+  void release(const Ticket& ticket);
+
+  /// Answers a `Wait` now, or when the name is bound.
+  void await(const SharedTicket& ticket);
+  void forget_wait(const SharedTicket& ticket);
+  /// Answers `error` to all waits, present and future.
+  void end_waits(const Error& error);
 
  private:
+  struct Entry {
+    SharedRecord record;
+    Timer::Alarm expiry;
+  };
+
+  [[nodiscard]] SharedRecord live(const std::string& name) const;
+
+  Timer& timer_;
+  std::function<void(const Record&)> on_expiry_;
   mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const Entry>> entries_;
-  std::map<std::string, std::size_t> holds_;
+  std::map<std::string, Entry> entries_;
+  std::map<std::pair<std::string, std::uint64_t>, std::size_t> holds_;
+  std::multimap<std::string, SharedTicket> waits_;
+  std::optional<Error> no_more_waits_;
 };
 
 }  // namespace roost

@@ -8,12 +8,10 @@
 #include <condition_variable>
 
 #include "actors/messages.hpp"
-#include "actors/turn.hpp"
 #include "core/fail.hpp"
 #include "core/requests.hpp"
 #include "core/spin.hpp"
 #include "core/text.hpp"
-#include "roost/limits.hpp"
 
 namespace roost {
 namespace {
@@ -24,19 +22,24 @@ using namespace std::chrono_literals;
 constexpr std::chrono::nanoseconds submit_patience = 25us;
 /// Beside longer work a hop is nothing, and the caller stays free to give up.
 constexpr std::chrono::nanoseconds call_patience = 50ms;
+constexpr std::chrono::nanoseconds interrupt_interval = 50ms;
 
-/// The actor system and what lives in it.
+/// The actor system, and what its actors work on.
 struct Actors {
-  Actors(std::vector<std::unique_ptr<Device>> opened, Directory& directory,
-         std::atomic<std::uint64_t>& batches)
-      // A thread for each device's job, and two for merges and busy actors. The other policy polls.
-      : system(config.set("scheduler.policy", caf::atom("sharing"))
-                   .set("scheduler.max-threads", opened.size() + 2)) {
-    for (auto& device : opened) {
-      auto store = std::make_shared<Store>(std::move(device));
-      devices.push_back({spawn_device_actor(system, store, batches), store});
-    }
-    coordinator = spawn_coordinator(system, directory, devices);
+  Actors(std::vector<std::unique_ptr<Device>> opened, std::size_t host_budget_bytes,
+         std::unique_ptr<Disk> opened_disk, Timer& timer, Directory& directory)
+      : host(host_budget_bytes),
+        disk(std::move(opened_disk)),
+        stores(stores_on(std::move(opened), host)),
+        restored(disk ? restore(*disk, stores) : Restored{}),
+        // A thread for each device's job, one for the log, and the rest for large writes, backups,
+        // merges and busy actors. The other policy polls.
+        system(config.set("scheduler.policy", caf::atom("sharing"))
+                   .set("scheduler.max-threads", stores.size() + 8)) {
+    for (const auto& store : stores) devices.push_back(spawn_device_actor(system, *store, batches));
+    log = spawn_log_actor(system, disk.get());
+    coordinator = spawn_coordinator(system, {stores, directory, timer, disk.get()},
+                                    restored.last_version, devices, log);
     // CAF leaves a reference on this thread, for which closing on any other would wait for ever.
     caf::logger::set_current_actor_system(nullptr);
   }
@@ -44,136 +47,211 @@ struct Actors {
   Actors& operator=(const Actors&) = delete;
 
   ~Actors() {
-    caf::anon_send_exit(coordinator, caf::exit_reason::user_shutdown);
-    for (const DeviceHandle& device : devices) {
-      caf::anon_send_exit(device.actor, caf::exit_reason::user_shutdown);
-    }
+    const auto stop = [](const auto& actor) {
+      caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
+    };
+    stop(coordinator);
+    stop(log);
+    std::ranges::for_each(devices, stop);
   }
 
+  static Stores stores_on(std::vector<std::unique_ptr<Device>> devices, HostBudget& host) {
+    Stores stores;
+    for (auto& device : devices) stores.push_back(std::make_shared<Store>(std::move(device), host));
+    return stores;
+  }
+
+  HostBudget host;
+  std::unique_ptr<Disk> disk;
+  Stores stores;
+  Restored restored;
+  std::atomic<std::uint64_t> batches = 0;
   caf::actor_system_config config;
   caf::actor_system system;
-  std::vector<DeviceHandle> devices;
+  std::vector<DeviceActor> devices;
+  LogActor log;
   CoordinatorActor coordinator;
 };
 
 class Engine final : public Endpoint {
  public:
-  explicit Engine(std::vector<std::unique_ptr<Device>> devices)
-      : actors_(std::make_unique<Actors>(std::move(devices), directory_, batches_)) {}
+  Engine(std::vector<std::unique_ptr<Device>> devices, std::size_t host_budget_bytes,
+         std::unique_ptr<Disk> disk)
+      : directory_(timer_, [this](const Record& expired) { remove_expired(expired); }),
+        actors_(std::make_unique<Actors>(std::move(devices), host_budget_bytes, std::move(disk),
+                                         timer_, directory_)) {
+    for (const SharedRecord& record : std::exchange(actors_->restored.records, {}))
+      directory_.bind(record);
+  }
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() override { Engine::close(); }
 
-  void submit(Request request, Callback done) override {
-    serve(std::move(request), std::move(done), submit_patience, [] { return false; });
+  void submit(Request request, const CallOptions& options, Callback done) override {
+    const InsideNode inside;
+    const SharedTicket ticket = admit(std::move(request), options.source, std::move(done));
+    if (!ticket) return;
+    serve(ticket, true, submit_patience);
+    if (ticket->is_answered()) return;
+    ticket->keep(timer_.set(options.deadline, [this, weak = std::weak_ptr(ticket)] {
+      if (const SharedTicket late = weak.lock()) expire(late);
+    }));
   }
 
-  Reply call(Request request) override {
+  Reply call(Request request, const CallOptions& options) override {
     Awaited<Reply> reply;
-    serve(
-        std::move(request), [&](Reply value) { reply.set(std::move(value)); }, call_patience,
-        [&] { return reply.is_set(); });
+    std::weak_ptr<Ticket> pending;
+    const auto done = [&](Reply value) { reply.set(std::move(value)); };
+    if (const SharedTicket ticket = admit(std::move(request), options.source, done)) {
+      // Work that is taken on cannot be left, and may take far longer than was estimated.
+      serve(ticket, false,
+            std::min(call_patience, (options.deadline - Deadline::clock::now()) / 100));
+      pending = ticket;
+    }
+    while (!reply.is_set()) {
+      const Deadline look = Deadline::clock::now() + interrupt_interval;
+      if (reply.wait_until(options.interrupted ? std::min(look, options.deadline)
+                                               : options.deadline))
+        break;
+      if (Deadline::clock::now() < options.deadline && !options.interrupted()) continue;
+      if (const SharedTicket late = pending.lock()) expire(late);
+      break;
+    }
     return reply.wait();
   }
 
   void close() override {
     const std::lock_guard one_closer(close_mutex_);
+    directory_.end_waits(closed());
     {
       std::unique_lock lock(mutex_);
       closed_ = true;
-      drained_.wait(lock, [&] { return pending_ == 0 && callers_ == 0; });
+      drained_.wait(lock, [&] { return pending_ == 0; });
     }
+    timer_.stop();
     actors_.reset();
   }
 
  private:
-  void serve(Request request, Callback done, std::chrono::nanoseconds patience,
-             const std::function<bool()>& satisfied) {
-    if (const auto refusal = admit()) return done(*refusal);
-    {
-      Turn turn(actors_->system);
-      route({std::make_shared<const Request>(std::move(request)),
-             [this, done = std::move(done)](Reply reply) {
-               done(std::move(reply));
-               count_down(pending_);
-             }},
-            turn);
-      turn.take(patience, satisfied);
-    }
-    count_down(callers_);
-  }
+  static Error closed() { return {ErrorKind::unavailable, "the node is closed"}; }
 
-  std::optional<Error> admit() {
-    const std::lock_guard lock(mutex_);
-    if (closed_) return Error(ErrorKind::unavailable, "the node is closed");
-    ++requests_;
-    if (pending_ >= Limits::pending_requests) {
-      return Error(ErrorKind::overloaded, fmt::format("{} requests are waiting", pending_));
+  /// Null if the request has been refused. The node stays open while anyone holds the ticket.
+  SharedTicket admit(Request request, std::uint64_t source, Callback done,
+                     std::size_t limit = Limits::pending_requests) {
+    std::unique_lock lock(mutex_);
+    if (closed_ || pending_ >= limit) {
+      const Error error =
+          closed_ ? closed()
+                  : Error(ErrorKind::overloaded, fmt::format("{} requests are waiting", pending_));
+      lock.unlock();
+      done(error);
+      return nullptr;
     }
     ++pending_;
-    ++callers_;
-    return std::nullopt;
+    ++requests_;
+    lock.unlock();
+    std::shared_ptr<void> place(this, [](Engine* engine) {
+      const std::lock_guard leaving(engine->mutex_);
+      if (--engine->pending_ == 0 && engine->closed_) engine->drained_.notify_all();
+    });
+    return std::make_shared<Ticket>(std::move(request), source, std::move(done), std::move(place));
   }
 
-  void count_down(std::size_t& count) {
-    const std::lock_guard lock(mutex_);
-    if (--count == 0 && closed_) drained_.notify_all();
-  }
-
-  void route(Call call, Turn& turn) {
-    const auto keep = call.request;
-    const Request& request = *keep;
-    std::optional<Reply> reply;
-    const auto direct = [&](const Entry* entry) {
-      if (binds_name(request)) return false;
-      reply = reply_from(entry, request);
-      if (reply) return true;
-      if (entry->devices.size() > 1) return false;
-      post(actors_->devices[entry->devices[0]].actor, std::move(call), turn);
-      return true;
-    };
+  /// Only a caller that does not wait can send a later request that would overtake this one.
+  void serve(const SharedTicket& ticket, bool may_be_overtaken, std::chrono::nanoseconds patience) {
+    Turn turn(actors_->system);
+    const Request& request = ticket->request();
     try {
       if (const auto* list = std::get_if<List>(&request)) {
-        reply = Names{directory_.list(list->prefix)};
+        ticket->answer(names(list->prefix));
       } else if (is_any_of<GetStats>(request)) {
-        reply = stats();
+        ticket->answer(stats());
+      } else if (is_any_of<ReadBackup>(request)) {
+        post(actors_->coordinator, Call{ticket}, turn);
       } else {
         check_name("object", name_in(request));
-        directory_.route(name_in(request), direct,
-                         [&] { post(actors_->coordinator, std::move(call), turn); });
+        route(ticket, may_be_overtaken, turn);
       }
-    } catch (const Error& error) {
-      reply = error;
+    } catch (...) {
+      ticket->answer(current_error());
     }
-    if (reply) call.done(std::move(*reply));
+    turn.take(patience, [&] { return ticket->is_answered(); });
+  }
+
+  void route(const SharedTicket& ticket, bool may_be_overtaken, Turn& turn) {
+    const Request& request = ticket->request();
+    const bool is_wait = is_any_of<Wait>(request);
+    Failure refused;
+    bool is_sent = false;
+    directory_.route(*ticket, name_in(request), [&](const SharedRecord& record, bool is_behind) {
+      bool in_order = is_behind || binds_name(request);
+      if (!in_order) {
+        refused = refusal(record.get(), request);
+        if (refused || is_wait) return false;
+        in_order = takes_steps(*record, request);
+      }
+      const bool holds = in_order && may_be_overtaken;
+      if (in_order || record->devices.size() > 1) {
+        post(actors_->coordinator, Call{ticket, in_order, holds}, turn);
+      } else {
+        post(actors_->devices[device_index(actors_->stores, record->devices[0])],
+             DirectCall{{{ticket->shared_request(), record}, ticket}}, turn);
+      }
+      is_sent = true;
+      return holds;
+    });
+    if (is_sent) return;
+    is_wait ? directory_.await(ticket) : ticket->answer(*refused);
+  }
+
+  void expire(const SharedTicket& ticket) {
+    ticket->expire();
+    if (is_any_of<Wait>(ticket->request())) directory_.forget_wait(ticket);
+  }
+
+  void remove_expired(const Record& record) {
+    const auto ignore = [](const Reply&) {};
+    if (const SharedTicket ticket =
+            admit(Delete{record.name, record.version}, 0, ignore, SIZE_MAX)) {
+      serve(ticket, false, submit_patience);
+    }
+  }
+
+  [[nodiscard]] Names names(const std::string& prefix) const {
+    Names reply;
+    for (const SharedRecord& record : directory_.list(prefix)) reply.names.push_back(record->name);
+    return reply;
   }
 
   [[nodiscard]] Stats stats() const {
-    Stats stats{requests_, batches_};
-    for (const DeviceHandle& device : actors_->devices)
-      stats.devices.push_back(device.store->stats());
+    Stats stats{requests_,
+                actors_->batches,
+                {},
+                actors_->host.budget_bytes(),
+                actors_->host.used_bytes(),
+                actors_->disk ? actors_->disk->commits() : 0};
+    for (const auto& store : actors_->stores) stats.devices.push_back(store->stats());
     return stats;
   }
 
-  Directory directory_;
   std::atomic<std::uint64_t> requests_ = 0;
-  std::atomic<std::uint64_t> batches_ = 0;
   std::mutex close_mutex_;
   std::mutex mutex_;
   std::condition_variable drained_;
   bool closed_ = false;
   std::size_t pending_ = 0;
-  /// Threads of clients that are at work in the actor system.
-  std::size_t callers_ = 0;
+  Timer timer_;
+  Directory directory_;
   std::unique_ptr<Actors> actors_;
 };
 
 }  // namespace
 
-std::shared_ptr<Endpoint> start_engine(std::vector<std::unique_ptr<Device>> devices) {
-  return {new Engine(std::move(devices)), [](Engine* engine) {
+std::shared_ptr<Endpoint> start_engine(std::vector<std::unique_ptr<Device>> devices,
+                                       std::size_t host_budget_bytes, std::unique_ptr<Disk> disk) {
+  return {new Engine(std::move(devices), host_budget_bytes, std::move(disk)), [](Engine* engine) {
             // A callback may hold the last client, and closing waits for that callback's thread.
-            if (Turn::is_running()) {
+            if (InsideNode::is_this_thread()) {
               std::thread([engine] { delete engine; }).detach();
             } else {
               delete engine;

@@ -6,9 +6,12 @@
 
 #include "device/device.hpp"
 #include "roost/client.hpp"
+#include "store/disk.hpp"
 
 namespace roost {
 
-std::shared_ptr<Endpoint> start_engine(std::vector<std::unique_ptr<Device>> devices);
+/// Returns once all that `disk` holds is back on the devices. Without a disk, nothing is durable.
+std::shared_ptr<Endpoint> start_engine(std::vector<std::unique_ptr<Device>> devices,
+                                       std::size_t host_budget_bytes, std::unique_ptr<Disk> disk);
 
 }  // namespace roost

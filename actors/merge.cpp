@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <queue>
 
+#include "actors/flow.hpp"
 #include "core/overloaded.hpp"
 #include "device/scoring.hpp"
-#include "store/schema.hpp"
+#include "store/inputs.hpp"
 
 namespace roost {
 namespace {
@@ -19,10 +20,10 @@ struct Pick {
 using Picks = std::vector<Pick>;
 
 template <class Part>
-std::vector<Part> parts_as(std::vector<Reply>& replies) {
+std::vector<Part> parts_as(std::vector<Answer>& replies) {
   std::vector<Part> parts;
   parts.reserve(replies.size());
-  for (Reply& reply : replies) parts.push_back(std::get<Part>(std::move(reply)));
+  for (Answer& answer : replies) parts.push_back(std::get<Part>(std::move(answer.reply)));
   return parts;
 }
 
@@ -151,7 +152,6 @@ ObjectInfo merge_info(const std::vector<ObjectInfo>& parts) {
   for (const ObjectInfo& part : std::span(parts).subspan(1)) {
     info.shape[0] += part.shape[0];
     info.bytes += part.bytes;
-    info.devices.push_back(part.devices[0]);
   }
   return info;
 }
@@ -164,15 +164,8 @@ Count merge_counts(const std::vector<Count>& parts) {
 
 }  // namespace
 
-const Error* first_error(const std::vector<Reply>& parts) {
-  for (const Reply& part : parts) {
-    if (const auto* error = std::get_if<Error>(&part)) return error;
-  }
-  return nullptr;
-}
-
-Reply merge(const Request& request, const TableSpec& spec, std::vector<Reply> parts) {
-  if (const Error* error = first_error(parts)) return *error;
+Reply merge(const Request& request, const TableSpec& spec, std::vector<Answer> parts) {
+  if (const Failure failure = first_failure(parts)) return *failure;
   try {
     return std::visit<Reply>(
         Overloaded{[&](const Search& search) {
@@ -190,16 +183,16 @@ Reply merge(const Request& request, const TableSpec& spec, std::vector<Reply> pa
   }
 }
 
-std::chrono::nanoseconds estimate_merge(const std::vector<Reply>& parts) {
+std::chrono::nanoseconds estimate_merge(const std::vector<Answer>& parts) {
   std::size_t ns = 0;
-  for (const Reply& part : parts) {
+  for (const Answer& part : parts) {
     ns += std::visit<std::size_t>(
         Overloaded{
             [](const Hits& hits) { return 40 * hits.all_ids.size(); },
             [](const Rows& rows) { return rows.vectors.bytes() / 4; },
             [](const DistanceMatrix& all) { return 20 * all.ids.size() + all.matrix.size(); },
             [](const auto&) { return 0; }},
-        part);
+        part.reply);
   }
   return std::chrono::nanoseconds(ns);
 }

@@ -4,17 +4,14 @@
 #include <chrono>
 #include <vector>
 
-#include "roost/request.hpp"
+#include "store/store.hpp"
 
 namespace roost {
 
-/// The first failure among `parts`, or null.
-const Error* first_error(const std::vector<Reply>& parts);
-
 /// `parts` has the reply of each shard, in order. A failure is a reply.
-Reply merge(const Request& request, const TableSpec& spec, std::vector<Reply> parts);
+Reply merge(const Request& request, const TableSpec& spec, std::vector<Answer> parts);
 
 /// Roughly what `merge` takes.
-std::chrono::nanoseconds estimate_merge(const std::vector<Reply>& parts);
+std::chrono::nanoseconds estimate_merge(const std::vector<Answer>& parts);
 
 }  // namespace roost

@@ -12,8 +12,6 @@ namespace {
 /// Past this, an actor has the traffic to deserve a thread of the system.
 constexpr std::size_t messages_per_turn = 64;
 
-thread_local int turns_on_this_thread = 0;
-
 }  // namespace
 
 class Job final : public caf::resumable, public caf::ref_counted {
@@ -36,18 +34,6 @@ class Job final : public caf::resumable, public caf::ref_counted {
   std::chrono::nanoseconds estimate;
   std::function<void(caf::execution_unit&)> work;
 };
-
-Turn::Turn(caf::actor_system& system) : execution_unit(&system) {
-  ++turns_on_this_thread;
-}
-
-Turn::~Turn() {
-  --turns_on_this_thread;
-}
-
-bool Turn::is_running() {
-  return turns_on_this_thread > 0;
-}
 
 void Turn::exec_later(caf::resumable* woken) {
   if (auto* job = dynamic_cast<Job*>(woken)) {

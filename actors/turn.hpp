@@ -8,6 +8,8 @@
 #include <functional>
 #include <vector>
 
+#include "actors/inside_node.hpp"
+
 namespace roost {
 
 class Job;
@@ -16,13 +18,7 @@ class Job;
 /// left to the system's own threads.
 class Turn final : public caf::execution_unit {
  public:
-  explicit Turn(caf::actor_system& system);
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() override;
-
-  /// Whether this thread is in a turn, and so must not wait for the actor system.
-  static bool is_running();
+  explicit Turn(caf::actor_system& system) : execution_unit(&system) {}
 
   void exec_later(caf::resumable* woken) override;
 
@@ -31,6 +27,7 @@ class Turn final : public caf::execution_unit {
   void take(std::chrono::nanoseconds patience, const std::function<bool()>& satisfied);
 
  private:
+  InsideNode inside_;
   std::vector<caf::resumable*> actors_;
   std::vector<Job*> jobs_;
 };

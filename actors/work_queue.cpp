@@ -24,28 +24,30 @@ std::int64_t query_count(const ShardCall& call) {
 Batch WorkQueue::pop() {
   Batch batch;
   const auto take = [&](Waiting& waiting) {
-    batch.calls.push_back(std::move(waiting.call));
-    batch.callbacks.push_back(std::move(waiting.done));
+    auto [errand, receiver] = std::move(waiting);
+    if (errand.ticket && !errand.ticket->begin())
+      return receiver({timed_out(*errand.call.request)});
+    batch.calls.push_back(std::move(errand.call));
+    batch.receivers.push_back(std::move(receiver));
   };
-  take(waiting_.front());
-  waiting_.pop_front();
-  if (!is_any_of<Search>(*batch.calls[0].request)) return batch;
+  for (; batch.calls.empty() && !waiting_.empty(); waiting_.pop_front()) take(waiting_.front());
+  if (batch.calls.empty() || !is_any_of<Search>(*batch.calls[0].request)) return batch;
 
   std::int64_t room = queries_per_batch - query_count(batch.calls[0]);
   std::size_t seen = 0;
   for (; room > 0 && seen < std::min(waiting_.size(), most_considered); ++seen) {
-    const ShardCall& call = waiting_[seen].call;
+    const ShardCall& call = waiting_[seen].errand.call;
     const Request& request = *call.request;
     if (can_share_scan(batch.calls[0], call) && query_count(call) <= room) {
       room -= query_count(call);
       take(waiting_[seen]);
     } else if ((writes_rows(request) || binds_name(request)) &&
-               name_in(request) == name_in(*batch.calls[0].request)) {
+               call.record == batch.calls[0].record) {
       break;
     }
   }
   const auto end = waiting_.begin() + static_cast<std::ptrdiff_t>(seen);
-  const auto taken = [](const Waiting& waiting) { return waiting.call.request == nullptr; };
+  const auto taken = [](const Waiting& waiting) { return waiting.errand.call.request == nullptr; };
   waiting_.erase(std::remove_if(waiting_.begin(), end, taken), end);
   return batch;
 }

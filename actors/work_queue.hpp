@@ -4,32 +4,32 @@
 #include <deque>
 #include <vector>
 
-#include "roost/client.hpp"
-#include "store/store.hpp"
+#include "actors/flow.hpp"
 
 namespace roost {
 
-/// Calls, and the callback of each.
+using Receiver = std::function<void(Answer)>;
+
+/// Calls, and who gets the answer to each.
 struct Batch {
   std::vector<ShardCall> calls;
-  std::vector<Callback> callbacks;
+  std::vector<Receiver> receivers;
 };
 
 class WorkQueue {
  public:
-  void push(ShardCall call, Callback done) {
-    waiting_.push_back({std::move(call), std::move(done)});
+  void push(Errand errand, Receiver receiver) {
+    waiting_.push_back({std::move(errand), std::move(receiver)});
   }
-  [[nodiscard]] bool empty() const { return waiting_.empty(); }
 
-  /// The oldest call and, if it is a search, later ones that can share its scan. None of those
-  /// passes a write to its table.
+  /// The oldest call, if any, and for a search later ones that can share its scan. None of those
+  /// passes a write to its table. Calls that have timed out are answered so on the way.
   Batch pop();
 
  private:
   struct Waiting {
-    ShardCall call;
-    Callback done;
+    Errand errand;
+    Receiver receiver;
   };
 
   std::deque<Waiting> waiting_;

@@ -35,6 +35,13 @@ class Awaited {
 
   [[nodiscard]] bool is_set() const { return is_set_; }
 
+  /// Whether it was set by `deadline`.
+  bool wait_until(std::chrono::steady_clock::time_point deadline) {
+    if (spin_until([&] { return is_set(); })) return true;
+    std::unique_lock lock(mutex_);
+    return changed_.wait_until(lock, deadline, [&] { return is_set(); });
+  }
+
   T wait() {
     spin_until([&] { return is_set(); });
     std::unique_lock lock(mutex_);

@@ -23,22 +23,16 @@ BufferPool::BufferPool(Driver& driver, std::string device_name, std::size_t budg
 
 Buffer BufferPool::allocate(std::size_t bytes) {
   if (bytes == 0) return {};
-  if (bytes <= budget_bytes_ - used_bytes_) {
-    bytes = round_up(bytes, alignment);
-    auto block = best_fit(bytes);
-    // A small buffer in a huge slab would keep all of it from the driver.
-    if (block == blocks_.end() || block->second.slab_bytes / 16 > std::max(bytes, least_slab)) {
-      block = add_slab(bytes);
-    }
-    if (block == blocks_.end()) {
-      trim(0);
-      block = add_slab(bytes);
-    }
-    if (block == blocks_.end()) block = best_fit(bytes);
-    if (block != blocks_.end()) return take(block, bytes);
+  while (bytes <= available_bytes()) {
+    const auto block = find_room(round_up(bytes, alignment));
+    if (block != blocks_.end()) return take(block, round_up(bytes, alignment));
+    if (reclaimable_bytes() == 0) break;
+    reclaimer_->reclaim();
   }
-  fail(ErrorKind::exhausted, "{} has no room for {} more bytes; {} of its budget of {} are in use",
-       device_name_, bytes, used_bytes(), budget_bytes_);
+  fail(ErrorKind::exhausted,
+       "{} has no room for {} more bytes; {} of its budget of {} are in use{}", device_name_, bytes,
+       used_bytes(), budget_bytes_,
+       bytes <= available_bytes() ? ", and the rest is in pieces or taken by other programs" : "");
 }
 
 void BufferPool::trim(std::size_t keep_bytes) noexcept {
@@ -54,6 +48,20 @@ void BufferPool::trim(std::size_t keep_bytes) noexcept {
   }
 }
 
+BufferPool::Blocks::iterator BufferPool::find_room(std::size_t bytes) {
+  if (bytes > budget_bytes_ - used_bytes_) return blocks_.end();
+  auto block = best_fit(bytes);
+  // A small buffer in a huge slab would keep all of it from the driver.
+  if (block == blocks_.end() || block->second.slab_bytes / 16 > std::max(bytes, least_slab)) {
+    block = add_slab(bytes);
+  }
+  if (block == blocks_.end()) {
+    trim(0);
+    block = add_slab(bytes);
+  }
+  return block != blocks_.end() ? block : best_fit(bytes);
+}
+
 BufferPool::Blocks::iterator BufferPool::best_fit(std::size_t bytes) {
   const auto entry = free_by_size_.lower_bound({bytes, nullptr});
   return entry == free_by_size_.end() ? blocks_.end() : blocks_.find(entry->second);
@@ -62,7 +70,9 @@ BufferPool::Blocks::iterator BufferPool::best_fit(std::size_t bytes) {
 BufferPool::Blocks::iterator BufferPool::add_slab(std::size_t bytes) {
   const std::size_t room = (budget_bytes_ - reserved_bytes_) / alignment * alignment;
   if (bytes > room) return blocks_.end();
-  const std::size_t size = std::min(room, std::max(least_slab, round_up(bytes, slab_granule)));
+  // Slabs grow with the pool, so that what is left over at their ends stays a small share.
+  const std::size_t usual = std::clamp(reserved_bytes_ / 32, least_slab, 8 * least_slab);
+  const std::size_t size = std::min(room, round_up(std::max(usual, bytes), slab_granule));
   std::byte* slab = driver_.allocate_slab(size);
   if (slab == nullptr) return blocks_.end();
   ++driver_allocations_;

@@ -23,6 +23,16 @@ class Driver {
   virtual void buffer_returned(std::byte* /*data*/, std::size_t /*bytes*/) noexcept {}
 };
 
+/// Holds buffers that it can give up when their pool runs short.
+class Reclaimer {
+ public:
+  virtual ~Reclaimer() = default;
+
+  [[nodiscard]] virtual std::size_t reclaimable_bytes() const = 0;
+  /// Returns one buffer to the pool. Called only while some bytes are reclaimable.
+  virtual void reclaim() = 0;
+};
+
 class BufferPool;
 
 /// Device memory that returns to its pool with its scope. It may return while queued work still
@@ -77,6 +87,18 @@ class BufferPool {
     return allocate(count * sizeof(T));
   }
 
+  void set_reclaimer(Reclaimer* reclaimer) { reclaimer_ = reclaimer; }
+
+  /// What is free of the budget, or can be made so.
+  [[nodiscard]] std::size_t available_bytes() const {
+    return budget_bytes_ - used_bytes_ + reclaimable_bytes();
+  }
+
+  /// The largest buffer that needs nothing new from the driver.
+  [[nodiscard]] std::size_t largest_gap() const {
+    return free_by_size_.empty() ? 0 : free_by_size_.rbegin()->first;
+  }
+
   /// Gives unused slabs back to the driver until at most `keep_bytes` lie idle.
   void trim(std::size_t keep_bytes) noexcept;
 
@@ -96,6 +118,10 @@ class BufferPool {
   };
   using Blocks = std::map<std::byte*, Block>;
 
+  [[nodiscard]] std::size_t reclaimable_bytes() const {
+    return reclaimer_ != nullptr ? reclaimer_->reclaimable_bytes() : 0;
+  }
+  Blocks::iterator find_room(std::size_t bytes);
   Blocks::iterator best_fit(std::size_t bytes);
   Blocks::iterator add_slab(std::size_t bytes);
   Buffer take(Blocks::iterator block, std::size_t bytes);
@@ -103,6 +129,7 @@ class BufferPool {
   void join_next(Blocks::iterator block) noexcept;
 
   Driver& driver_;
+  Reclaimer* reclaimer_ = nullptr;
   std::string device_name_;
   std::size_t budget_bytes_;
   Blocks blocks_;

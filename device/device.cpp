@@ -15,6 +15,17 @@ void Device::download(void* to, const void* from, std::size_t bytes) {
   traffic_.out += bytes;
 }
 
+void Device::copy_from_gpu(void* to, const GpuTensor& from) {
+  upload(to, to_host(from).data(), from.bytes());
+}
+
+GpuTensor Device::copy_to_gpu(const void* from, DType dtype, const Shape& shape, int gpu) {
+  Tensor on_host(dtype, shape);
+  download(on_host.data(), from, on_host.bytes());
+  wait();
+  return to_gpu(on_host, gpu);
+}
+
 void Device::write_rows(const TableView& table, const RowWrite& rows) {
   if (rows.slots.empty()) return;
   do_write_rows(table, rows);

@@ -11,7 +11,7 @@
 #include "device/buffer_pool.hpp"
 #include "device/filter.hpp"
 #include "device/scoring.hpp"
-#include "roost/tensor.hpp"
+#include "roost/value.hpp"
 
 namespace roost {
 
@@ -106,6 +106,12 @@ class Device {
   void download(void* to, const void* from, std::size_t bytes);
   /// Throws `unavailable` if any work so far has failed.
   virtual void wait() = 0;
+
+  /// Uninitialised host memory that this device downloads to quickly.
+  virtual Tensor reply_tensor(DType dtype, Shape shape) { return {dtype, std::move(shape)}; }
+  /// Both wait for the copy. Only a GPU makes it without passing through the host.
+  virtual void copy_from_gpu(void* to, const GpuTensor& from);
+  virtual GpuTensor copy_to_gpu(const void* from, DType dtype, const Shape& shape, int gpu);
 
   /// Packs the vectors that it writes. Slots are distinct. Takes nothing from the pool.
   void write_rows(const TableView& table, const RowWrite& rows);

@@ -33,6 +33,7 @@ struct FilterOp {
   enum class Kind : std::uint8_t {
     in_range,   ///< From `low` to `low + span`.
     in_bitmap,  ///< The cell is the number of a set bit, counted from word `low`.
+    in_list,    ///< One of the `span` sorted words from word `low`.
     in_set,
     both,
     either,
@@ -51,13 +52,18 @@ struct FilterOp {
 struct Filter {
   const FilterOp* ops;
   std::uint32_t op_count;
-  const std::uint64_t* bitmaps;
+  const std::uint64_t* words;
   CellSet set;
 
   [[nodiscard]] ROOST_PORTABLE bool test(const FilterOp& op, Cell cell) const {
     if (op.kind == FilterOp::Kind::in_range) return cell - op.low <= op.span;
     if (op.kind == FilterOp::Kind::in_set) return set.contains(cell);
-    return ((bitmaps[op.low + cell / 64] >> (cell % 64)) & 1) != 0;
+    const std::uint64_t* own = words + op.low;
+    if (op.kind == FilterOp::Kind::in_bitmap) return ((own[cell / 64] >> (cell % 64)) & 1) != 0;
+    for (std::uint64_t count = op.span; count > 1; count -= count / 2) {
+      own += own[count / 2] <= cell ? count / 2 : 0;
+    }
+    return *own == cell;
   }
 };
 

@@ -1,42 +1,18 @@
 // Turns device names into devices, loading the CUDA module only where it can work.
 #include "device/open_devices.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <filesystem>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "device/cpu/cpu_device.hpp"
-#include "device/cuda/module.hpp"
 #include "device/deferred/deferred_device.hpp"
+#include "device/load_cuda.hpp"
 
 namespace roost {
 namespace {
-
-// Resolved when the library loads, since its path may be relative to the working directory.
-const std::filesystem::path module_path = [] {
-  Dl_info library{};
-  dladdr(&module_path, &library);
-  std::error_code ignored;
-  return std::filesystem::absolute(library.dli_fname, ignored).replace_filename("libroost_cuda.so");
-}();
-
-bool has_gpu_driver() {
-  return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr;
-}
-
-// The module is never unloaded: replies in its pinned memory may outlive their node.
-const CudaModule& cuda_module() {
-  if (!has_gpu_driver()) fail(ErrorKind::unavailable, "this machine has no NVIDIA driver");
-  void* module = dlopen(module_path.c_str(), RTLD_NOW);
-  void* entry = module == nullptr ? nullptr : dlsym(module, "roost_cuda_module");
-  if (entry == nullptr) fail(ErrorKind::unavailable, "cannot load the CUDA module: {}", dlerror());
-  return *static_cast<const CudaModule*>(entry);
-}
 
 struct DeviceName {
   std::string kind;

@@ -17,6 +17,10 @@ double squares(std::span<const float> row) {
 
 }  // namespace
 
+float Centre::norm() const {
+  return static_cast<float>(std::sqrt(squares(mean_)));
+}
+
 bool Centre::review_is_due(std::size_t rows, std::size_t incoming) const {
   const std::size_t changes = changes_ + incoming;
   if (changes == 0 || rows + incoming == 0) return false;

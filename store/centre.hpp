@@ -28,6 +28,7 @@ class Centre {
   bool review(std::span<float> sample, std::size_t rows);
 
   [[nodiscard]] std::span<const float> values() const { return mean_; }
+  [[nodiscard]] float norm() const;
 
  private:
   std::vector<float> mean_;

@@ -13,7 +13,7 @@ namespace roost {
 /// A `Filter` before it goes to the device.
 struct FilterProgram {
   std::vector<FilterOp> ops;
-  std::vector<std::uint64_t> bitmaps;
+  std::vector<std::uint64_t> words;
 };
 
 /// `strings` has an element for each column of `spec`. Throws `invalid`.

@@ -54,12 +54,16 @@ void RowStorage::reserve(std::size_t rows) {
   if (needed <= pages_.size()) return;
   const std::size_t roomy = pages_.size() + pages_.size() / margin_divisor;
   const BufferPool& pool = device_.pool();
-  const std::size_t free_pages = (pool.budget_bytes() - pool.used_bytes()) / page_bytes();
+  // A full table must still be able to run the searches, and the deletes that would make room.
+  const std::size_t scratch_bytes = std::min(pool.budget_bytes() / 12, std::size_t{2} << 30);
+  const std::size_t free_pages =
+      (std::max(pool.available_bytes(), scratch_bytes) - scratch_bytes) / page_bytes();
   if (needed - pages_.size() > free_pages) {
     fail(ErrorKind::exhausted,
-         "{} rows need {} more bytes on {}, but {} of its budget of {} are in use", rows,
-         (needed - pages_.size()) * page_bytes(), device_.traits().name, pool.used_bytes(),
-         pool.budget_bytes());
+         "{} rows need {} more bytes on {}, but of its budget of {}, {} are in use and {} are kept "
+         "for searches",
+         rows, (needed - pages_.size()) * page_bytes(), device_.traits().name, pool.budget_bytes(),
+         pool.used_bytes(), scratch_bytes);
   }
   grow(std::max(needed, std::min(roomy, pages_.size() + free_pages / 4)));
 }
@@ -69,18 +73,20 @@ void RowStorage::shrink(std::size_t rows) {
   while (!extents_.empty() && pages_.size() - extents_.back().pages >= needed) drop_extent();
 }
 
-void RowStorage::set_centre(std::span<const float> centre) {
+void RowStorage::set_centre(std::span<const float> centre, float norm) {
   device_.upload(transform_.data(), centre.data(), centre.size_bytes());
-  const double squares = std::transform_reduce(centre.begin(), centre.end(), 0.0, std::plus(),
-                                               [](double value) { return value * value; });
-  view_.centre_norm = static_cast<float>(std::sqrt(squares));
+  view_.centre_norm = norm;
 }
 
 void RowStorage::grow(std::size_t pages) {
   std::size_t uploaded = pages_.size();
   try {
-    const std::size_t most = std::max<std::size_t>(1, (extent_bytes - 1024) / page_bytes());
-    while (pages_.size() < pages) add_extent(std::min(most, pages - pages_.size()));
+    while (pages_.size() < pages) {
+      // Gaps in the pool are filled first, or a table that grows in steps would leave many.
+      const std::size_t gap = device_.pool().largest_gap();
+      const std::size_t bytes = gap >= page_bytes() ? std::min(gap, extent_bytes) : extent_bytes;
+      add_extent(std::clamp<std::size_t>(bytes / page_bytes(), 1, pages - pages_.size()));
+    }
     if (pages * sizeof(Page) > page_table_.bytes()) {
       page_table_ = device_.pool().allocate<Page>(pages * 2);
       view_.pages = page_table_.data<Page>();

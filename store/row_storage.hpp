@@ -23,7 +23,7 @@ class RowStorage {
   void shrink(std::size_t rows);
 
   /// Sets the centre that rows are packed about from now on.
-  void set_centre(std::span<const float> centre);
+  void set_centre(std::span<const float> centre, float norm);
 
  private:
   /// Consecutive pages in one buffer, where each array runs on from page to page.

@@ -10,25 +10,20 @@
 
 namespace roost {
 
-void check_reply_size(std::size_t count, std::size_t item_bytes) {
-  if (item_bytes == 0 || count <= Limits::reply_bytes / item_bytes) return;
-  fail(ErrorKind::exhausted, "the reply would take {} times {} bytes; the limit is {} in all",
-       count, item_bytes, Limits::reply_bytes);
-}
-
 Rows TableShard::get(const GetRows& request) {
   const Tensor all_ids = checked_ids(request.ids);
   check_reply_size(all_ids.size(), storage_.view().vector_bytes);
   std::vector<std::int64_t> ids;
   std::ranges::copy_if(all_ids.values<std::int64_t>(), std::back_inserter(ids),
                        [&](std::int64_t id) { return shard_of(id, spec_.shards) == shard_; });
-  const std::vector<Slot> slots = existing_slots(ids);
-  std::vector<std::uint32_t> columns(spec_.columns.size());
-  std::iota(columns.begin(), columns.end(), 0);
+  return read_whole(existing_slots(ids));
+}
 
-  Rows reply{std::move(ids), Tensor(spec_.dtype, {std::ssize(slots), spec_.dim})};
-  reply.columns = read(slots, columns, &reply.vectors);
-  return reply;
+RowChange TableShard::dump() {
+  std::vector<Slot> slots(rows());
+  std::iota(slots.begin(), slots.end(), 0);
+  Rows all = read_whole(slots);
+  return {.shard = shard_, .written = {all.ids, all.vectors, std::move(all.columns)}};
 }
 
 DistanceMatrix TableShard::distances(const Distances& request) {
@@ -104,16 +99,16 @@ TableShard::Selected TableShard::filtered(Selected from,
                                           CellSet set) {
   if (!program || from.rows.count == 0) return from;
   FilterOp* ops = nullptr;
-  std::uint64_t* bitmaps = nullptr;
+  std::uint64_t* words = nullptr;
   Slot* passed = nullptr;
   Buffer buffer = carve(device_.pool(), [&](Carver& carver) {
     ops = carver.take<FilterOp>(program->ops.size());
-    bitmaps = carver.take<std::uint64_t>(program->bitmaps.size());
+    words = carver.take<std::uint64_t>(program->words.size());
     passed = carver.take<Slot>(from.rows.count);
   });
   device_.upload(ops, program->ops.data(), std::span(program->ops).size_bytes());
-  device_.upload(bitmaps, program->bitmaps.data(), std::span(program->bitmaps).size_bytes());
-  const Filter filter{ops, static_cast<std::uint32_t>(program->ops.size()), bitmaps, set};
+  device_.upload(words, program->words.data(), std::span(program->words).size_bytes());
+  const Filter filter{ops, static_cast<std::uint32_t>(program->ops.size()), words, set};
   const std::uint32_t count = device_.filter(storage_.view(), from.rows, filter, passed);
   return {{passed, count}, std::move(buffer)};
 }
@@ -133,6 +128,17 @@ std::vector<Slot> TableShard::existing_slots(std::span<const std::int64_t> ids) 
     fail(ErrorKind::not_found, "there is no row with id {}", ids[missing - slots.begin()]);
   }
   return slots;
+}
+
+Rows TableShard::read_whole(std::span<const Slot> slots) {
+  std::vector<std::uint32_t> columns(spec_.columns.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  Rows whole{Tensor(DType::int64, {std::ssize(slots)}),
+             Tensor(spec_.dtype, {std::ssize(slots), spec_.dim})};
+  std::ranges::transform(slots, whole.ids.values<std::int64_t>().begin(),
+                         [&](Slot slot) { return index_.id(slot); });
+  whole.columns = read(slots, columns, &whole.vectors);
+  return whole;
 }
 
 std::vector<Column> TableShard::read(std::span<const Slot> slots,

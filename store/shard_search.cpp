@@ -27,8 +27,10 @@ struct TableShard::Asker {
     const std::int64_t wanted = request.options.k;
     if (wanted < 1) invalid("k is {}, but must be at least 1", wanted);
     k = std::min<std::int64_t>(wanted, rows);
-    if (k > Limits::search_k) invalid("k is {}; the limit is {}", wanted, Limits::search_k);
-    if (!request.options.radius) check_reply_size(count(), k * sizeof(Hit));
+    if (worst == infinity) {
+      if (k > Limits::search_k) invalid("k is {}; the limit is {}", wanted, Limits::search_k);
+      check_reply_size(count(), k * sizeof(Hit));
+    }
     for (const std::string& name : request.options.columns) {
       const std::uint32_t column = column_index(spec, name);
       if (std::ranges::count(columns, column) == 0) columns.push_back(column);
@@ -40,10 +42,24 @@ struct TableShard::Asker {
   [[nodiscard]] std::size_t count() const { return queries.shape()[0]; }
   [[nodiscard]] bool has_all() const { return offsets.size() > count(); }
 
+  /// With a radius, `k` is often only a generous cap, and a search costs more the larger it is.
+  [[nodiscard]] std::uint32_t first_k() const { return worst == infinity ? k : std::min(k, 512U); }
+
+  /// Whether the next query may have more hits than were found, all `tried` of which are its own.
+  [[nodiscard]] bool wants_more(std::span<const Hit> found, std::uint32_t tried) const {
+    return tried < k && tried <= Limits::search_k && found.size() == tried &&
+           found.back().key <= worst;
+  }
+
   /// Takes its share of the next query's hits, which may have been found for a wider goal.
   void take(std::span<const Hit> found) {
     const auto best = found.first(std::min<std::size_t>(found.size(), k));
-    hits.insert(hits.end(), best.begin(), std::ranges::upper_bound(best, worst, {}, &Hit::key));
+    const auto end = std::ranges::upper_bound(best, worst, {}, &Hit::key);
+    if (end - best.begin() > Limits::search_k) {
+      fail(ErrorKind::exhausted, "query {} has more than {} hits; lower k or the radius",
+           offsets.size() - 1, Limits::search_k);
+    }
+    hits.insert(hits.end(), best.begin(), end);
     offsets.push_back(std::ssize(hits));
     check_reply_size(hits.size(), sizeof(Hit));
   }
@@ -79,13 +95,14 @@ void TableShard::scan(std::span<Asker> askers, RowSet rows, Found& found) {
   SearchGoal goal{1, -infinity};
   std::vector<float> joined;
   for (const Asker& asker : askers) {
-    goal = {std::max(goal.k, asker.k), std::max(goal.worst_key, asker.worst)};
+    goal = {std::max(goal.k, asker.first_k()), std::max(goal.worst_key, asker.worst)};
     const auto values = asker.queries.values<float>();
     if (askers.size() > 1) joined.insert(joined.end(), values.begin(), values.end());
   }
   std::span<const float> rest = askers.size() > 1 ? joined : askers[0].queries.values<float>();
 
   auto asker = askers.begin();
+  Found more;
   for (std::size_t most = rest.size(); !rest.empty();) {
     const auto count = static_cast<std::uint32_t>(std::min(most, rest.size() / spec_.dim));
     try {
@@ -99,7 +116,13 @@ void TableShard::scan(std::span<Asker> askers, RowSet rows, Found& found) {
     const std::size_t answered = found.counts.size();
     for (std::size_t q = 0; q < answered; ++q) {
       while (asker->has_all()) ++asker;
-      asker->take({&found.hits[q * goal.k], found.counts[q]});
+      std::span<const Hit> hits(&found.hits[q * goal.k], found.counts[q]);
+      for (std::uint32_t k = goal.k; asker->wants_more(hits, k);) {
+        k = std::min<std::int64_t>({std::int64_t{16} * k, asker->k, Limits::search_k + 1});
+        device_.search(storage_.view(), rows, {&rest[q * spec_.dim], 1}, {k, asker->worst}, more);
+        hits = {more.hits.data(), more.counts[0]};
+      }
+      asker->take(hits);
     }
     rest = rest.subspan(answered * spec_.dim);
     centre_.note_search(found.scored / answered > rows.count / 50 + std::uint64_t{16} * goal.k);

@@ -20,52 +20,50 @@ TableShard::TableShard(Device& device, TableSpec spec, std::uint32_t shard)
 
 void TableShard::prepare(const Upsert& request) {
   WriteRows write = checked_rows(spec_, shard_, request.ids, &request.vectors, request.columns);
-  const auto ids = write.ids.values<std::int64_t>();
-  std::vector<Slot> slots = index_.find(ids);
-
-  const auto first_new = std::ranges::find(slots, no_slot);
-  if (first_new != slots.end() && write.columns.size() < spec_.columns.size()) {
+  std::size_t new_rows = 0;
+  std::vector<Slot> slots = assign_slots(write.ids, new_rows);
+  if (new_rows > 0 && write.columns.size() < spec_.columns.size()) {
     const auto missing = std::ranges::find_if(spec_.columns, [&](const ColumnSpec& column) {
       return std::ranges::count(write.columns, column.name, &Column::name) == 0;
     });
-    invalid("id {} is new, so it needs a value for column {}", ids[first_new - slots.begin()],
+    invalid("id {} is new, so it needs a value for column {}",
+            write.ids.values<std::int64_t>()[std::ranges::find(slots, rows()) - slots.begin()],
             quote(missing->name));
   }
-  std::int64_t total = rows();
-  for (Slot& slot : slots) {
-    if (slot == no_slot) slot = total++;
-  }
+  const std::size_t total = rows() + promised_rows_ + new_rows;
   if (total > Limits::shard_rows) {
     fail(ErrorKind::exhausted, "a shard would have {} rows; the limit is {}", total,
          Limits::shard_rows);
   }
   storage_.reserve(total);
   index_.reserve(total);
-  stage(std::move(write), std::move(slots));
+  stage(std::move(write), std::move(slots), new_rows);
 }
 
 void TableShard::prepare(const Update& request) {
   if (request.columns.empty()) invalid("an update needs at least one column");
   WriteRows write = checked_rows(spec_, shard_, request.ids, nullptr, request.columns);
   std::vector<Slot> slots = existing_slots(write.ids.values<std::int64_t>());
-  stage(std::move(write), std::move(slots));
+  stage(std::move(write), std::move(slots), 0);
 }
 
 void TableShard::prepare(const DeleteRows& request) {
   const auto& [ids, where] = request.rows;
+  Prepared removal{.is_delete = true};
   if (where) {
-    prepared_ = PreparedDelete{download(select(ids, where).rows)};
+    removal.slots = download(select(ids, where).rows);
   } else if (ids) {
-    prepared_ = PreparedDelete{index_.find_distinct(checked_ids(*ids).values<std::int64_t>())};
+    removal.rows.ids = checked_ids(*ids);
   } else {
     invalid("a delete needs ids or a condition");
   }
+  prepared_.push_back(std::move(removal));
 }
 
 Count TableShard::commit() {
   try {
-    auto prepared = std::exchange(prepared_, {});
-    return std::visit([&](auto& write) { return apply(write); }, prepared);
+    Prepared write = take_oldest();
+    return write.is_delete ? apply_delete(write) : apply_write(write);
   } catch (...) {
     // The host's index and the device's rows may now disagree.
     broken_ = true;
@@ -74,14 +72,48 @@ Count TableShard::commit() {
 }
 
 void TableShard::abort() {
-  prepared_ = {};
-  storage_.shrink(rows());
+  take_oldest();
+  if (prepared_.empty()) storage_.shrink(rows());
 }
 
-void TableShard::stage(WriteRows rows, std::vector<Slot> slots) {
-  PreparedWrite write{std::move(rows), std::move(slots), {id_column}};
-  const std::size_t count = write.slots.size();
-  const std::size_t stride = write.rows.columns.size() + 1;
+RowChange TableShard::prepared_change() try {
+  const Prepared& write = prepared_.back();
+  RowChange change{.shard = shard_};
+  if (write.is_delete && write.slots) {
+    for (const Slot slot : *write.slots) change.deleted.push_back(index_.id(slot));
+  } else if (write.is_delete) {
+    std::ranges::copy_if(write.rows.ids.values<std::int64_t>(), std::back_inserter(change.deleted),
+                         [&](std::int64_t id) { return shard_of(id, spec_.shards) == shard_; });
+  } else {
+    change.written = {write.rows.ids, write.rows.vectors};
+    const std::vector<Column>& given = write.rows.columns;
+    for (std::uint32_t c = 0; c < spec_.columns.size() && !given.empty(); ++c) {
+      const auto column = std::ranges::find(given, spec_.columns[c].name, &Column::name);
+      change.written.columns.push_back(
+          column != given.end() ? *column : read(write.slots.value(), {&c, 1}, nullptr)[0]);
+    }
+  }
+  return change;
+} catch (...) {
+  promised_rows_ -= prepared_.back().new_rows;
+  prepared_.pop_back();
+  throw;
+}
+
+std::vector<Slot> TableShard::assign_slots(const Tensor& ids, std::size_t& new_rows) const {
+  std::vector<Slot> slots = index_.find(ids.values<std::int64_t>());
+  new_rows = 0;
+  for (Slot& slot : slots) {
+    if (slot == no_slot) slot = rows() + new_rows++;
+  }
+  return slots;
+}
+
+void TableShard::stage(WriteRows rows, std::vector<Slot> slots, std::size_t new_rows) {
+  const std::size_t count = slots.size();
+  const std::size_t stride = rows.columns.size() + 1;
+  Prepared write{.rows = std::move(rows), .new_rows = new_rows, .columns = {id_column}};
+  if (prepared_.empty()) write.slots = std::move(slots);
   write.cells.resize(count * stride);
   encode_cells(write.rows.ids, write.cells.data(), count, stride);
   for (const Column& column : write.rows.columns) {
@@ -90,17 +122,27 @@ void TableShard::stage(WriteRows rows, std::vector<Slot> slots) {
     }
     write.columns.push_back(column_index(spec_, column.name) + 1);
   }
-  prepared_ = std::move(write);
+  prepared_.push_back(std::move(write));
+  promised_rows_ += new_rows;
 }
 
-Count TableShard::apply(PreparedWrite& write) {
-  const std::size_t count = write.slots.size();
+TableShard::Prepared TableShard::take_oldest() {
+  Prepared write = std::move(prepared_.front());
+  prepared_.pop_front();
+  promised_rows_ -= write.new_rows;
+  return write;
+}
+
+Count TableShard::apply_write(Prepared& write) {
+  const std::vector<Slot> slots =
+      write.slots ? std::move(*write.slots) : assign_slots(write.rows.ids, write.new_rows);
+  const std::size_t count = slots.size();
   const std::size_t stride = write.columns.size();
   for (std::size_t c = 1; c < stride; ++c) {
     const auto* texts = std::get_if<Strings>(&write.rows.columns[c - 1].values);
     for (std::size_t i = 0; texts != nullptr && i < count; ++i) {
-      write.cells[i * stride + c] = strings_[write.columns[c] - 1].assign(
-          write.slots[i], (*texts)[texts->size() == 1 ? 0 : i]);
+      write.cells[i * stride + c] =
+          strings_[write.columns[c] - 1].assign(slots[i], (*texts)[texts->size() == 1 ? 0 : i]);
     }
   }
   const std::optional<Tensor>& vectors = write.rows.vectors;
@@ -109,25 +151,29 @@ Count TableShard::apply(PreparedWrite& write) {
   } else if (vectors) {
     centre_.note_changes(count);
   }
-  device_.write_rows(storage_.view(), {write.slots, vectors ? vectors->data() : nullptr,
-                                       write.columns, write.cells.data()});
+  device_.write_rows(storage_.view(), {slots, vectors ? vectors->data() : nullptr, write.columns,
+                                       write.cells.data()});
   const std::uint32_t rows_before = rows();
-  index_.add(write.rows.ids.values<std::int64_t>(), write.slots);
+  index_.add(write.rows.ids.values<std::int64_t>(), slots);
   if (rows() != rows_before) by_id_.reset();
   return {static_cast<std::int64_t>(count)};
 }
 
-Count TableShard::apply(PreparedDelete& removal) {
-  if (removal.slots.empty()) return {0};
+Count TableShard::apply_delete(const Prepared& removal) {
+  const std::vector<Slot> slots =
+      removal.slots ? *removal.slots
+                    : index_.find_distinct(removal.rows.ids.values<std::int64_t>());
+  if (slots.empty()) return {0};
   by_id_.reset();
-  const std::vector<RowMove> moves = index_.remove(removal.slots);
+  const std::vector<RowMove> moves = index_.remove(slots);
   for (std::size_t c = 0; c < strings_.size(); ++c) {
-    if (spec_.columns[c].dtype == DType::string) strings_[c].remove(removal.slots, moves, rows());
+    if (spec_.columns[c].dtype == DType::string) strings_[c].remove(slots, moves, rows());
   }
   device_.move_rows(storage_.view(), moves);
-  storage_.shrink(rows());
-  centre_.note_changes(removal.slots.size());
-  return {std::ssize(removal.slots)};
+  // A write behind this one may count on the room of rows that it found present.
+  if (prepared_.empty()) storage_.shrink(rows());
+  centre_.note_changes(slots.size());
+  return {std::ssize(slots)};
 }
 
 void TableShard::review_centre(const Tensor* incoming) {
@@ -149,7 +195,7 @@ void TableShard::review_centre(const Tensor* incoming) {
   read(slots, {}, &sample);
   sample = sample.as(DType::float32);
   if (!centre_.review(sample.values<float>(), total)) return;
-  storage_.set_centre(centre_.values());
+  storage_.set_centre(centre_.values(), centre_.norm());
   device_.repack(storage_.view(), rows());
 }
 

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <future>
 
 #include "core/overloaded.hpp"
-#include "core/requests.hpp"
 #include "core/text.hpp"
+#include "store/disk.hpp"
+#include "store/estimate.hpp"
 #include "store/table_shard.hpp"
 
 namespace roost {
@@ -15,8 +17,8 @@ namespace {
 /// Idle slabs are kept up to this, or an eighth of what is in use, so that requests find them warm.
 constexpr std::size_t idle_bytes = std::size_t{512} << 20;
 
-Error about(const Request& request, const Error& error) {
-  return {error.kind(), fmt::format("{}: {}", quote(name_in(request)), error.what())};
+Error about(const Record& record, const Error& error) {
+  return {error.kind(), fmt::format("{}: {}", quote(record.name), error.what())};
 }
 
 }  // namespace
@@ -29,17 +31,18 @@ bool can_share_scan(const ShardCall& first, const ShardCall& second) {
   const auto k_class = [](const Search* search) {
     return std::bit_width<std::uint64_t>(std::max<std::int64_t>(search->options.k, 64));
   };
-  return first.shard == second.shard && one->name == other->name && !one->options.ids &&
+  return first.shard == second.shard && first.record == second.record && !one->options.ids &&
          !other->options.ids && one->options.where == other->options.where &&
          k_class(one) == k_class(other);
 }
 
-Store::Store(std::unique_ptr<Device> device) : device_(std::move(device)) {}
+Store::Store(std::unique_ptr<Device> device, HostBudget& host)
+    : device_(std::move(device)), tensors_(*device_, host) {}
 
 Store::~Store() = default;
 
-std::vector<Reply> Store::execute(std::span<const ShardCall> batch) {
-  std::vector<Reply> replies;
+std::vector<Answer> Store::execute(std::span<const ShardCall> batch) {
+  std::vector<Answer> replies;
   try {
     const Device::Scope scope(*device_);
     if (std::holds_alternative<Search>(*batch[0].request)) {
@@ -50,7 +53,7 @@ std::vector<Reply> Store::execute(std::span<const ShardCall> batch) {
     BufferPool& pool = device_->pool();
     pool.trim(std::max(idle_bytes, pool.used_bytes() / 8));
   } catch (...) {
-    if (batch.size() == 1) return {about(*batch[0].request, current_error())};
+    if (batch.size() == 1) return {{about(*batch[0].record, current_error())}};
   }
   // A batch that has failed as a whole is run singly, so that nobody fails for another's sake.
   while (replies.size() < batch.size()) {
@@ -59,139 +62,147 @@ std::vector<Reply> Store::execute(std::span<const ShardCall> batch) {
   return replies;
 }
 
+void Store::load(Disk& disk, const Record& record, std::uint32_t shard) {
+  try {
+    if (record.kind != ObjectKind::table) {
+      const Device::Scope scope(*device_);
+      tensors_.add(record, [&](std::size_t field) { return disk.read_field(record, field); });
+      return;
+    }
+    TableShard* part = nullptr;
+    // One batch is written to the device while the next is read.
+    std::future<void> written;
+    disk.read_rows(record, shard, [&](Upsert rows) {
+      if (written.valid()) written.get();
+      written = std::async(std::launch::async, [&, rows = std::move(rows)] {
+        const Device::Scope scope(*device_);
+        if (part == nullptr) part = &add_shard(record, shard);
+        part->prepare(rows);
+        part->commit();
+      });
+    });
+    written.get();
+  } catch (...) {
+    throw about(record, current_error());
+  }
+}
+
 std::chrono::nanoseconds Store::estimate(const ShardCall& call) const {
-  const std::string& name = name_in(*call.request);
-  const auto tensor = tensors_.find(name);
-  const auto shards = tables_.find(name);
-  const TableShard* shard = shards != tables_.end() && shards->second.contains(call.shard)
-                                ? shards->second.at(call.shard).get()
-                                : nullptr;
-  const auto copy = [](std::size_t bytes) { return static_cast<double>(bytes) / 5; };
-  const auto touch = [](const Tensor& ids) { return 200.0 * static_cast<double>(ids.size()); };
-  const double held =
-      tensor != tensors_.end() ? copy(byte_size(tensor->second.dtype, tensor->second.shape)) : 0;
-  // A pass over the rows is never brief, since others may want to share it.
-  const double pass = shard == nullptr ? 0
-                                       : 50'000 + static_cast<double>(shard->bytes()) /
-                                                      device_->traits().bytes_per_ns;
-  const auto passes = [&](const Tensor& queries) {
-    return 1 + (queries.shape().size() == 2 ? static_cast<double>(queries.shape()[0]) / 8 : 0);
-  };
-  const double ns = std::visit(
-      Overloaded{
-          [&](const Put& put) { return copy(put.tensor.bytes()); },
-          [&](const Get&) { return held; }, [&](const Delete&) { return held + pass; },
-          [&](const Upsert& upsert) {
-            const bool repacks = shard != nullptr && shard->may_repack(upsert.ids.size());
-            return touch(upsert.ids) + 3 * copy(upsert.vectors.bytes()) + (repacks ? 4 * pass : 0);
-          },
-          [&](const Update& update) { return touch(update.ids); },
-          [&](const GetRows& get) { return 5 * touch(get.ids); },
-          [&](const DeleteRows& remove) {
-            return remove.rows.ids && !remove.rows.where ? 5 * touch(*remove.rows.ids) : pass;
-          },
-          [&](const Search& search) { return pass * passes(search.queries) / 2 + 25'000; },
-          [&](const Distances& distances) { return pass * passes(distances.queries); },
-          [](const auto&) { return 0.0; }},
-      *call.request);
-  return std::chrono::nanoseconds(static_cast<std::int64_t>(std::min(ns, 1e15)));
+  const auto found = shards_.find({call.record->version, call.shard});
+  return roost::estimate(*call.request, *call.record,
+                         found != shards_.end() ? found->second.get() : nullptr, device_->traits());
+}
+
+std::size_t Store::free_bytes() const {
+  return device_->pool().budget_bytes() - device_->pool().used_bytes();
 }
 
 DeviceStats Store::stats() const {
   const BufferPool& pool = device_->pool();
-  return {device_->traits().name, device_->traits().description, pool.budget_bytes(),
-          pool.used_bytes(),      pool.reserved_bytes(),         pool.driver_allocations(),
-          device_->traffic().in,  device_->traffic().out};
+  return {name(),
+          device_->traits().description,
+          pool.budget_bytes(),
+          pool.used_bytes(),
+          pool.reserved_bytes(),
+          pool.driver_allocations(),
+          device_->traffic().in,
+          device_->traffic().out,
+          tensors_.evictions(),
+          tensors_.promotions()};
 }
 
-Reply Store::answer(const ShardCall& call) {
-  return std::visit<Reply>(
+Answer Store::answer(const ShardCall& call) {
+  const Record& record = *call.record;
+  if (call.step == Step::dump) return {Done{}, table(call).dump()};
+  return std::visit(
       Overloaded{
-          [&](const Put& request) {
-            put(request);
-            return Done{};
+          [&](const Put& put) {
+            const std::vector<AnyTensor> fields = tensors_of(put.value);
+            tensors_.add(record, [&](std::size_t field) { return fields[field]; });
+            return Answer{};
           },
-          [&](const Get& request) { return get(request); },
-          [&](const Info& request) { return info(request.name, call.shard); },
-          [&](const Delete& request) {
-            tensors_.erase(request.name);
-            tables_.erase(request.name);
-            return Done{};
+          [&](const Get& get) {
+            return Answer{Fetched{tensors_.get(record, get.options), record.version}};
           },
-          [&](const CreateTable& request) {
-            auto shard = std::make_unique<TableShard>(*device_, request.spec, call.shard);
-            tables_[request.name][call.shard] = std::move(shard);
-            return Done{};
+          [&](const Info&) { return Answer{info(call)}; },
+          [&](const Delete&) {
+            tensors_.remove(record);
+            shards_.erase({record.version, call.shard});
+            return Answer{};
+          },
+          [&](const CreateTable&) {
+            add_shard(record, call.shard);
+            return Answer{};
           },
           [&](const Upsert& request) { return write(request, call); },
           [&](const Update& request) { return write(request, call); },
           [&](const DeleteRows& request) { return write(request, call); },
-          [&](const GetRows& request) { return table(request.name, call.shard).get(request); },
-          [&](const Distances& request) {
-            return table(request.name, call.shard).distances(request);
-          },
-          [](const auto&) { return Error(ErrorKind::internal, "not a request for a device"); }},
+          [&](const GetRows& request) { return Answer{table(call).get(request)}; },
+          [&](const Distances& request) { return Answer{table(call).distances(request)}; },
+          [](const auto&) { return Answer{Error(ErrorKind::internal, "not for a device")}; }},
       *call.request);
 }
 
-std::vector<Reply> Store::search(std::span<const ShardCall> batch) {
+std::vector<Answer> Store::search(std::span<const ShardCall> batch) {
   std::vector<const Search*> requests;
   for (const ShardCall& call : batch) requests.push_back(&std::get<Search>(*call.request));
-  std::vector<Reply> replies;
-  for (auto& result : table(requests[0]->name, batch[0].shard).search(requests, found_)) {
+  std::vector<Answer> answers;
+  for (auto& result : table(batch[0]).search(requests, found_)) {
     if (const auto* error = std::get_if<Error>(&result)) {
-      replies.emplace_back(about(*batch[0].request, *error));
+      answers.push_back({about(*batch[0].record, *error)});
     } else {
-      replies.emplace_back(std::get<Hits>(std::move(result)));
+      answers.push_back({std::get<Hits>(std::move(result))});
     }
   }
-  return replies;
+  return answers;
 }
 
-void Store::put(const Put& request) {
-  const Tensor& tensor = request.tensor;
-  StoredTensor stored{tensor.dtype(), tensor.shape(), request.options.place};
-  if (stored.place == Place::host) {
-    stored.on_host = tensor.clone();
-  } else {
-    stored.buffer = device_->pool().allocate(tensor.bytes());
-    device_->upload(stored.buffer.data(), tensor.data(), tensor.bytes());
+ObjectInfo Store::info(const ShardCall& call) {
+  const Record& record = *call.record;
+  ObjectInfo info{.name = record.name,
+                  .kind = record.kind,
+                  .bytes = record.field_bytes(),
+                  .place = record.place,
+                  .location = "device",
+                  .devices = record.devices,
+                  .version = record.version,
+                  .durable = record.durable};
+  if (record.expires) {
+    const std::chrono::duration<double> left = *record.expires - Record::Clock::now();
+    info.ttl_seconds = std::max(0.0, left.count());
   }
-  tensors_.insert_or_assign(request.name, std::move(stored));
-}
-
-Tensor Store::get(const Get& request) {
-  const StoredTensor& stored = tensors_.at(request.name);
-  if (stored.place == Place::host) return stored.on_host.clone();
-  Tensor tensor(stored.dtype, stored.shape);
-  device_->download(tensor.data(), stored.buffer.data(), tensor.bytes());
-  device_->wait();
-  return tensor;
-}
-
-ObjectInfo Store::info(const std::string& name, std::uint32_t shard) {
-  const TableShard& part = table(name, shard);
-  return {name,
-          part.spec().dtype,
-          {part.rows(), part.spec().dim},
-          part.bytes(),
-          Place::device,
-          {device_->traits().name},
-          0,
-          part.spec()};
+  if (record.kind == ObjectKind::table) {
+    info.dtype = record.table.dtype;
+    info.shape = {table(call).rows(), record.table.dim};
+    info.bytes = table(call).bytes();
+    info.table = record.table;
+    return info;
+  }
+  if (record.kind == ObjectKind::tensor) {
+    info.dtype = record.fields[0].dtype;
+    info.shape = record.fields[0].shape;
+  }
+  tensors_.locate(record, info);
+  return info;
 }
 
 template <class Write>
-Reply Store::write(const Write& request, const ShardCall& call) {
-  TableShard& shard = table(request.name, call.shard);
+Answer Store::write(const Write& request, const ShardCall& call) {
+  TableShard& shard = table(call);
   if (call.step == Step::abort) shard.abort();
   if (call.step == Step::whole || call.step == Step::prepare) shard.prepare(request);
-  if (call.step == Step::whole || call.step == Step::commit) return shard.commit();
-  return Done{};
+  if (call.step == Step::whole || call.step == Step::commit) return {shard.commit()};
+  if (call.step == Step::abort || !call.record->durable) return {};
+  return {Done{}, shard.prepared_change()};
 }
 
-TableShard& Store::table(const std::string& name, std::uint32_t shard) {
-  TableShard& found = *tables_.at(name).at(shard);
+TableShard& Store::add_shard(const Record& record, std::uint32_t shard) {
+  auto made = std::make_unique<TableShard>(*device_, record.table, shard);
+  return *shards_.emplace(std::pair(record.version, shard), std::move(made)).first->second;
+}
+
+TableShard& Store::table(const ShardCall& call) {
+  TableShard& found = *shards_.at({call.record->version, call.shard});
   if (found.is_broken()) fail(ErrorKind::unavailable, "an earlier write failed halfway");
   return found;
 }

@@ -1,6 +1,7 @@
 // One device's share of a table. Its methods are in shard_writes, shard_reads and shard_search.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <span>
 #include <variant>
@@ -8,9 +9,9 @@
 
 #include "store/centre.hpp"
 #include "store/compile_filter.hpp"
+#include "store/inputs.hpp"
 #include "store/row_index.hpp"
 #include "store/row_storage.hpp"
-#include "store/schema.hpp"
 
 namespace roost {
 
@@ -28,13 +29,19 @@ class TableShard {
     return centre_.review_is_due(rows(), incoming);
   }
 
-  // A write has two steps. `prepare` checks it and reserves memory, and changes no row. Either
-  // `commit` or `abort` follows before any other call, while the request's tensors are alive.
+  // A write has two steps. `prepare` checks it and reserves memory, and changes no row. `commit` or
+  // `abort` ends the oldest prepared write, whose request's tensors must still be alive. Only a
+  // write that `is_blind` may be prepared behind others.
   void prepare(const Upsert& request);
   void prepare(const Update& request);
   void prepare(const DeleteRows& request);
   Count commit();
   void abort();
+
+  /// What the newest prepared write will do, for the log. If this throws, that write is dropped.
+  RowChange prepared_change();
+  /// A change that would write all of the rows.
+  RowChange dump();
 
   Rows get(const GetRows& request);
   DistanceMatrix distances(const Distances& request);
@@ -44,15 +51,14 @@ class TableShard {
                                                 Found& scratch);
 
  private:
-  struct PreparedWrite {
+  struct Prepared {
     WriteRows rows;
-    std::vector<Slot> slots;
+    bool is_delete = false;
+    /// Unknown while writes ahead of this one may still move rows.
+    std::optional<std::vector<Slot>> slots;
+    std::size_t new_rows = 0;
     std::vector<std::uint32_t> columns;
     std::vector<Cell> cells;
-  };
-
-  struct PreparedDelete {
-    std::vector<Slot> slots;
   };
 
   /// A set of rows, and the buffer that lists them.
@@ -63,9 +69,12 @@ class TableShard {
 
   struct Asker;
 
-  void stage(WriteRows rows, std::vector<Slot> slots);
-  Count apply(PreparedWrite& write);
-  Count apply(PreparedDelete& removal);
+  /// The slot of each id, with the next free ones for new ids, which it counts.
+  std::vector<Slot> assign_slots(const Tensor& ids, std::size_t& new_rows) const;
+  void stage(WriteRows rows, std::vector<Slot> slots, std::size_t new_rows);
+  Prepared take_oldest();
+  Count apply_write(Prepared& write);
+  Count apply_delete(const Prepared& removal);
   void review_centre(const Tensor* incoming);
 
   [[nodiscard]] std::optional<FilterProgram> compile(const std::optional<Condition>& where) const;
@@ -75,6 +84,7 @@ class TableShard {
   Selected filtered(Selected from, const std::optional<FilterProgram>& program, CellSet set = {});
   std::vector<Slot> download(RowSet rows);
   [[nodiscard]] std::vector<Slot> existing_slots(std::span<const std::int64_t> ids) const;
+  Rows read_whole(std::span<const Slot> slots);
   std::vector<Column> read(std::span<const Slot> slots, std::span<const std::uint32_t> columns,
                            Tensor* vectors);
 
@@ -89,15 +99,14 @@ class TableShard {
   Centre centre_;
   /// One for each column; unused for numbers.
   std::vector<StringColumn> strings_;
-  std::variant<PreparedDelete, PreparedWrite> prepared_;
+  std::list<Prepared> prepared_;
+  /// Rows that prepared writes may add, and that storage keeps room for.
+  std::size_t promised_rows_ = 0;
   /// `index_.by_id()` on the device, until rows come or go.
   std::optional<Selected> by_id_;
   /// Ids are users' input, so they must not be able to choose their places in a set.
   std::uint64_t set_seed_;
   bool broken_ = false;
 };
-
-/// Throws `exhausted` if a reply of `count` items of `item_bytes` would be past the limit.
-void check_reply_size(std::size_t count, std::size_t item_bytes);
 
 }  // namespace roost

@@ -23,7 +23,7 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
       : pool_(memory_, options.name,
-              options.budget_bytes.value_or(usable_memory_bytes() / 4 * 3 / options.peers)),
+              options.budget_bytes.value_or(usable_memory_bytes() / 2 / options.peers)),
         workers_(std::max(1U, usable_cores() / options.peers)),
         context_{pool_, workers_, best_kernels()},
         traits_{options.name,

@@ -1,6 +1,7 @@
 // Exact search on the CPU: threads scan ranges of rows, then each query's finds are merged.
 #include <array>
 #include <atomic>
+#include <numeric>
 #include <vector>
 
 #include "device/cpu/collector.hpp"
@@ -145,7 +146,13 @@ void search(const Context& context, const TableView& table, RowSet rows, Queries
   found.hits.resize(std::size_t{queries.count} * goal.k);
   found.counts.resize(queries.count);
 
-  context.workers.run(rows.count, range_rows, [&](auto begin, auto end, unsigned worker) {
+  // Rows often drift as they are added. In their own order, each range would then beat all before.
+  const std::size_t ranges = ceil_div(rows.count, range_rows);
+  std::size_t stride = ranges * 5 / 8 + 1;
+  while (std::gcd(stride, ranges) != 1) ++stride;
+  context.workers.run(ranges, 1, [&](std::size_t turn, auto, unsigned worker) {
+    const std::size_t begin = (ranges - 1 + turn * stride) % ranges * range_rows;
+    const std::size_t end = std::min<std::size_t>(rows.count, begin + range_rows);
     scanners[worker].run({rows, static_cast<Slot>(begin), static_cast<Slot>(end)}, cutoffs);
   });
   context.workers.run(queries.count, 1, [&](std::size_t q, auto, auto) {

@@ -28,7 +28,7 @@ class Workers {
 
   [[nodiscard]] unsigned size() const { return size_; }
 
-  /// Covers 0 to `count` in ranges of `step`, which each worker takes in rising order.
+  /// Covers 0 to `count` in ranges of `step`.
   void run(std::size_t count, std::size_t step, const Body& body);
 
  private:

@@ -1,37 +1,18 @@
-// A GPU as a device, and the entry point of the module.
+// A GPU as a device.
+#include "device/cuda/cuda_device.hpp"
+
 #include "core/fail.hpp"
-#include "device/cuda/module.hpp"
 #include "device/cuda/operations.hpp"
 #include "device/cuda/pinned.hpp"
+#include "device/gpu_memory.hpp"
 
 namespace roost::cuda {
 namespace {
 
-int count_gpus() {
-  const CUresult status = cuInit(0);
-  if (status == CUDA_ERROR_NO_DEVICE) return 0;
-  check(status);
-  int count = 0;
-  check(cudaGetDeviceCount(&count));
-  return count;
-}
-
-/// The primary context is shared with the host application, and so are pointers into it.
-CUcontext primary_context(int index) {
-  const int count = count_gpus();
-  if (index >= count) fail(ErrorKind::unavailable, "this process sees {} GPUs", count);
-  CUdevice device = 0;
-  CUcontext context = nullptr;
-  check(cuDeviceGet(&device, index));
-  check(cuDevicePrimaryCtxRetain(&context, device));
-  return context;
-}
-
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(const DeviceOptions& options)
-      : primary_(primary_context(options.index)),
-        replies_(std::make_shared<PinnedReplies>(primary_)) {
+  CudaDevice(const DeviceOptions& options, CUcontext primary)
+      : primary_(primary), replies_(std::make_shared<PinnedReplies>(primary_)) {
     const ContextScope scope(primary_);
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, options.index));
@@ -52,6 +33,21 @@ class CudaDevice final : public Device {
   BufferPool& pool() override { return context_->pool(); }
   void wait() override { context_->wait(); }
 
+  Tensor reply_tensor(DType dtype, Shape shape) override {
+    return replies_->tensor(dtype, std::move(shape));
+  }
+
+  void copy_from_gpu(void* to, const GpuTensor& from) override {
+    check_gpu_tensor(from);
+    copy_and_wait(to, from.data.get(), from.bytes());
+  }
+
+  GpuTensor copy_to_gpu(const void* from, DType dtype, const Shape& shape, int gpu) override {
+    GpuTensor copy = new_gpu_tensor(dtype, shape, gpu);
+    copy_and_wait(copy.data.get(), from, copy.bytes());
+    return copy;
+  }
+
   void repack(const TableView& table, std::uint32_t rows) override {
     if (rows > 0) cuda::repack(*context_, table, rows);
   }
@@ -64,6 +60,11 @@ class CudaDevice final : public Device {
  private:
   void enter() override { check(cuCtxPushCurrent(primary_)); }
   void leave() noexcept override { cuCtxPopCurrent(nullptr); }
+
+  void copy_and_wait(void* to, const void* from, std::size_t bytes) {
+    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context_->stream()));
+    wait();
+  }
 
   void do_upload(void* to, const void* from, std::size_t bytes) override {
     auto* next = static_cast<char*>(to);
@@ -100,7 +101,7 @@ class CudaDevice final : public Device {
   }
 
   Tensor do_distances(const TableView& table, RowSet rows, Queries queries) override {
-    Tensor matrix = replies_->tensor(DType::float32, {queries.count, rows.count});
+    Tensor matrix = reply_tensor(DType::float32, {queries.count, rows.count});
     cuda::distances(*context_, table, rows, queries, matrix.values<float>().data());
     return matrix;
   }
@@ -111,11 +112,10 @@ class CudaDevice final : public Device {
   std::unique_ptr<Context> context_;
 };
 
-std::unique_ptr<Device> open_gpu(const DeviceOptions& options) {
-  return std::make_unique<CudaDevice>(options);
+}  // namespace
+
+std::unique_ptr<Device> open_gpu(const DeviceOptions& options, CUcontext primary) {
+  return std::make_unique<CudaDevice>(options, primary);
 }
 
-}  // namespace
 }  // namespace roost::cuda
-
-const roost::CudaModule roost_cuda_module{roost::cuda::count_gpus, roost::cuda::open_gpu};

@@ -8,6 +8,8 @@ namespace {
 
 /// Pinned pages cannot be swapped, so Roost takes few.
 constexpr std::size_t budget_bytes = std::size_t{256} << 20;
+/// Smaller replies arrive as soon through the driver's own staging.
+constexpr std::size_t least_bytes = std::size_t{64} << 10;
 
 }  // namespace
 
@@ -16,6 +18,7 @@ PinnedReplies::PinnedReplies(CUcontext context)
 
 Tensor PinnedReplies::tensor(DType dtype, Shape shape) {
   const std::size_t bytes = byte_size(dtype, shape);
+  if (bytes < least_bytes) return {dtype, std::move(shape)};
   auto buffer = std::make_shared<Buffer>();
   try {
     const std::lock_guard lock(mutex_);

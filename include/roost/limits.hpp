@@ -21,7 +21,7 @@ struct Limits {
   /// One value of a string column.
   static constexpr std::size_t string_bytes = std::size_t{1} << 20;
   /// Comparisons and connectives in one condition.
-  static constexpr std::size_t condition_terms = 8192;
+  static constexpr std::size_t condition_terms = 65'536;
   /// Operands that a condition keeps pending. Those built with `&`, `|` and `~` stay far below.
   static constexpr std::size_t condition_depth = 64;
   /// Hits for one query, after `k` is cut to the rows that are searched.

@@ -2,36 +2,13 @@
 #include <future>
 
 #include "actors/work_queue.hpp"
+#include "core/requests.hpp"
+#include "tests/support/blockade.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/reference.hpp"
 
 namespace roost::test {
-namespace {
-
-/// Holds up a device's actor, inside a callback, while requests queue behind it.
-class Blockade {
- public:
-  explicit Blockade(const Table& table) {
-    std::promise<void> entered;
-    thread_ = std::async(std::launch::async, [&, table] {
-      table.client().submit(Info{table.name()}, [&](const Reply&) {
-        entered.set_value();
-        lifted_.get_future().wait();
-      });
-    });
-    entered.get_future().wait();
-  }
-  Blockade(const Blockade&) = delete;
-  Blockade& operator=(const Blockade&) = delete;
-  ~Blockade() { lifted_.set_value(); }
-
- private:
-  std::promise<void> lifted_;
-  std::future<void> thread_;
-};
-
-}  // namespace
 
 BOOST_AUTO_TEST_SUITE(batching)
 
@@ -48,13 +25,15 @@ BOOST_AUTO_TEST_CASE(a_search_joins_a_batch_unless_it_would_pass_a_write_to_its_
                                       Search{"a"}};
   WorkQueue queue;
   std::vector<Ids> batches;
+  std::map<std::string, SharedRecord> records{{"a", std::make_shared<Record>()},
+                                              {"b", std::make_shared<Record>()}};
   for (std::int64_t i = 0; i < std::ssize(requests); ++i) {
-    queue.push({std::make_shared<Request>(requests[i])},
-               [&, i](const Reply&) { batches.back().push_back(i); });
+    queue.push({{std::make_shared<Request>(requests[i]), records[name_in(requests[i])]}},
+               [&, i](const Answer&) { batches.back().push_back(i); });
   }
-  while (!queue.empty()) {
+  for (Batch batch = queue.pop(); !batch.calls.empty(); batch = queue.pop()) {
     batches.emplace_back();
-    for (const Callback& callback : queue.pop().callbacks) callback(Done{});
+    for (const Receiver& receiver : batch.receivers) receiver({});
   }
   BOOST_CHECK((batches == std::vector<Ids>{{0, 3}, {1}, {2}, {4, 6}, {5}, {7}, {8}}));
 }
@@ -75,7 +54,7 @@ ON_EVERY_DEVICE(queued_searches_share_a_scan_and_a_bad_one_fails_alone) {
   std::vector<std::future<Hits>> futures;
   std::uint64_t batches = 0;
   {
-    const Blockade blockade(table);
+    const Blockade blockade(db, "t");
     batches = db.stats().batches;
     for (const Search& search : searches) futures.push_back(db.async(search));
   }
@@ -100,7 +79,7 @@ BOOST_AUTO_TEST_CASE(a_full_queue_answers_overloaded_and_recovers) {
   const Table table = db.create_table("t", {4});
   std::future<ObjectInfo> last;
   {
-    const Blockade blockade(table);
+    const Blockade blockade(db, "t");
     for (std::size_t i = 1; i < Limits::pending_requests; ++i) last = db.async(Info{"t"});
     CHECK_FAILS(table.size(), overloaded, "16384");
   }

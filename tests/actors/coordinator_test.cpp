@@ -62,7 +62,7 @@ BOOST_AUTO_TEST_CASE(objects_go_where_there_is_room_or_where_they_are_sent) {
 
 BOOST_AUTO_TEST_CASE(requests_for_one_name_take_effect_in_the_order_sent) {
   const Client db = open_two();
-  std::vector<std::future<Tensor>> tensors;
+  std::vector<std::future<Fetched>> tensors;
   std::vector<std::future<Rows>> rows;
   for (std::int64_t i = 0; i < 100; ++i) {
     // Long enough that the caller does not run it.
@@ -75,7 +75,7 @@ BOOST_AUTO_TEST_CASE(requests_for_one_name_take_effect_in_the_order_sent) {
     (void)db.async(Delete{"t"});
   }
   for (std::int64_t i = 0; i < 100; ++i) {
-    BOOST_REQUIRE(tensors[i].get().values<std::int64_t>()[0] == i);
+    BOOST_REQUIRE(std::get<Tensor>(tensors[i].get().value).values<std::int64_t>()[0] == i);
     BOOST_REQUIRE(rows[i].get().vectors.values<float>()[0] == static_cast<float>(i));
   }
 }

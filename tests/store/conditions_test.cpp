@@ -87,6 +87,7 @@ ON_EVERY_DEVICE(numbers_compare_by_value_whatever_their_types) {
 ON_EVERY_DEVICE(a_float_column_equals_the_number_that_was_stored) {
   const Table table = table_of(open_on(device), DType::float32, {"c", std::vector{0.1, 0.2}}, 2);
   BOOST_TEST(matching(table, table["c"] == 0.1) == Ids{0});
+  BOOST_TEST(matching(table, table["c"].is_in({0.2, 0})) == Ids{1});
   BOOST_TEST(matching(table, table["c"] > 0.1) == Ids{1});
 }
 
@@ -115,7 +116,10 @@ ON_EVERY_DEVICE(long_conditions_work_and_malformed_ones_are_invalid) {
   };
   BOOST_TEST(matching(table, nested(64)).size() == 7U);
   CHECK_FAILS(matching(table, nested(65)), invalid, "limit of 64");
-  CHECK_FAILS(matching(table, chain | chain | chain), invalid, "limit is 8192");
+  CHECK_FAILS(matching(table, table["c"].is_in(std::vector<Scalar>(32'769, 1))), invalid,
+              "limit is 65536");
+  BOOST_TEST(matching(table, table["c"].is_in({299, 7.5, -1, 7, 0, 7})) == (Ids{0, 7, 299}));
+  BOOST_TEST(matching(table, ~table["c"].is_in({0.5, 1.5})).size() == 300U);
   CHECK_FAILS(matching(table, {}), invalid, "leaves 0 results");
   CHECK_FAILS(matching(table, ~Condition{}), invalid, "lacks an operand");
   CHECK_FAILS(table.remove_where(table["c"] == "7"), invalid, "compared with a string");

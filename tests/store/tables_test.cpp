@@ -83,6 +83,35 @@ ON_EVERY_DEVICE(a_million_ties_go_to_the_smallest_ids) {
   }
 }
 
+ON_EVERY_DEVICE(with_a_radius_k_may_be_as_large_as_one_likes) {
+  const Table table = open_on(device).create_table("t", {1});
+  table.upsert(id_range(0, 270'000), id_range(0, 270'000).reshape({270'000, 1}));
+  const Tensor queries(Ids{0, -20'000, 20'000}, {3, 1});
+  const Hits hits = table.search(queries, {.k = INT64_MAX, .radius = 10'000});
+  BOOST_TEST(as_vector(hits.offsets) == (Ids{0, 10'001, 10'001, 30'002}));
+  BOOST_CHECK(std::ranges::equal(hits.ids(0), as_vector(id_range(0, 10'001))));
+  CHECK_FAILS(table.search({0}, {.k = INT64_MAX, .radius = 1e6}), exhausted,
+              "more than 262144 hits");
+  CHECK_FAILS(table.search({0}, {.k = INT64_MAX}), invalid, "limit is 262144");
+}
+
+ON_EVERY_DEVICE(a_table_that_grows_in_steps_fills_its_budget_and_can_still_be_emptied) {
+  const std::uint64_t budget = 48 << 20;
+  const Client db = roost::open(":memory:", {.devices = {device}, .device_memory = budget});
+  const Table table = db.create_table("t", {512, Metric::l2, {{"seen", DType::int64}}});
+  const Tensor vectors = gaussian(100, 512);
+  const auto fill = [&] {
+    for (std::int64_t first = 0;; first += 100) {
+      table.upsert(id_range(first, 100), vectors, {{"seen", id_range(first, 100)}});
+    }
+  };
+  CHECK_FAILS(fill(), exhausted, "kept for searches");
+  BOOST_TEST(used_bytes(db) > budget / 10 * 9);
+  BOOST_TEST(table.search(gaussian(10, 512), {.k = 1000}).all_ids.size() == 10'000U);
+  BOOST_TEST(table.distances(gaussian(10, 512)).ids.size() == table.size());
+  BOOST_TEST(table.remove_where(table["seen"] < 5000) == 5000);
+}
+
 ON_EVERY_DEVICE(an_empty_selection_means_no_rows) {
   const Table table = open_on(device).create_table("t", {8, Metric::l2, {{"seen", DType::int64}}});
   table.upsert({1, 2}, gaussian(2), {{"seen", Tensor{5, 6}}});
@@ -116,7 +145,7 @@ ON_EVERY_DEVICE(a_bad_write_names_its_cause_and_changes_nothing) {
     CHECK_FAILS(upsert(with_element(gaussian(100), 0, -INFINITY)), invalid, "id 0 holds infinity");
     CHECK_FAILS(upsert(with_element(gaussian(100), 799, 7e4F)), invalid,
                 "id 99 has the value 70000");
-    CHECK_FAILS(upsert(gaussian(99)), invalid, "100 ids but 99 vectors");
+    CHECK_FAILS(upsert(gaussian(99)), invalid, "length 100, but the vectors have 99");
     CHECK_FAILS(upsert(gaussian(100, 9)), invalid, "[100, 9]");
     CHECK_FAILS(table.upsert({3}, std::vector<float>(8, 1e-9F)), invalid, "id 3 is zero");
     CHECK_FAILS(table.upsert(ids, gaussian(100), {age}), invalid, R"(value for column "tag")");
@@ -125,7 +154,8 @@ ON_EVERY_DEVICE(a_bad_write_names_its_cause_and_changes_nothing) {
     CHECK_FAILS(table.upsert(std::vector{~std::uint64_t{0}}, gaussian(1)), invalid, "ids[0]");
     CHECK_FAILS(table.update({1, 2}, {{"age", Tensor{9, 256}}}), invalid,
                 "of id 2 has the value 256");
-    CHECK_FAILS(table.update({1, 2}, {{"age", Tensor{9}}}), invalid, "1 values for 2 ids");
+    CHECK_FAILS(table.update({1, 2}, {{"age", Tensor{9}}}), invalid,
+                "length 1, but the ids have 2");
     CHECK_FAILS(table.update({1}, {{"age", Strings{"9"}}}), invalid, "given strings");
     CHECK_FAILS(table.update({1}, {{"tag", Strings{"\xff"}}}), invalid, "UTF-8");
     CHECK_FAILS(table.update({1}, {age, age}), invalid, "twice");

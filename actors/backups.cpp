@@ -1,0 +1,123 @@
+// The backups that callers are reading.
+#include "actors/backups.hpp"
+
+#include <random>
+
+#include "core/fail.hpp"
+
+namespace roost {
+namespace {
+
+constexpr std::chrono::milliseconds piece_estimate{5};
+
+Later<std::vector<Answer>> read_object(Steps& steps, const SharedRecord& record,
+                                       const SharedTicket& ticket) {
+  if (record->kind == ObjectKind::table) {
+    return steps.ask(errands_for(ticket->shared_request(), record, Step::dump, ticket));
+  }
+  return steps.ask(errands_for(std::make_shared<Request>(Get{}), record, Step::whole, ticket));
+}
+
+void write_object(const SharedRecord& record, std::vector<Answer>& parts, BackupWriter& writer) {
+  if (const Failure failure = first_failure(parts)) throw Error(*failure);
+  Binding binding{record};
+  for (Answer& part : parts) {
+    if (part.change) {
+      part.change->table_version = record->version;
+      encode(*std::exchange(part.change, std::nullopt), writer);
+    } else {
+      binding.data = tensors_of(std::get<Fetched>(part.reply).value);
+    }
+  }
+  encode(binding, writer);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
+Flow Backups::read(SharedTicket ticket) {
+  std::shared_ptr<Backup> backup;
+  try {
+    const std::uint64_t id = std::get<ReadBackup>(ticket->request()).backup;
+    backup = id == 0 ? begin() : resume(id);
+  } catch (...) {
+    co_return ticket->answer(current_error());
+  }
+
+  ++being_read_;
+  Failure failure;
+  BackupWriter& writer = backup->writer;
+  while (!failure && !writer.has_piece()) {
+    if (backup->snapshot) {
+      const auto read = steps_.run(piece_estimate, [&] {
+        while (backup->snapshot && !writer.has_piece()) {
+          if (!backup->snapshot(writer)) backup->snapshot = nullptr;
+        }
+      });
+      failure = co_await read;
+    } else if (backup->in_memory.empty()) {
+      writer.finish();
+      backup->is_finished = true;
+    } else {
+      const SharedRecord record = steps_.parts().directory.find(backup->in_memory.front());
+      backup->in_memory.pop_front();
+      if (!record) continue;
+      const auto reading = read_object(steps_, record, ticket);
+      std::vector<Answer> parts = co_await reading;
+      const auto writing =
+          steps_.run(std::chrono::seconds(1), [&] { write_object(record, parts, writer); });
+      failure = co_await writing;
+    }
+  }
+  --being_read_;
+
+  if (failure) co_return ticket->answer(*failure);
+  BackupPiece piece{backup->id, writer.take_piece()};
+  piece.last = backup->is_finished && !writer.has_piece();
+  if (!piece.last && !ticket->is_answered()) shelve(backup);
+  backup = nullptr;
+  ticket->answer(std::move(piece));
+}
+
+std::shared_ptr<Backups::Backup> Backups::Shelf::take(std::uint64_t id) {
+  const std::lock_guard lock(mutex);
+  auto found = backups.extract(id);
+  return found.empty() ? nullptr : std::move(found.mapped());
+}
+
+std::shared_ptr<Backups::Backup> Backups::begin() {
+  {
+    const std::lock_guard lock(shelf_->mutex);
+    if (shelf_->backups.size() + being_read_ >= Limits::open_backups) {
+      fail(ErrorKind::overloaded, "{} backups are open; one that is not read for {} s is dropped",
+           Limits::open_backups, Limits::backup_idle.count());
+    }
+  }
+  auto backup = std::make_shared<Backup>();
+  // Random, so that an id from before a restart does not continue someone else's backup.
+  std::random_device random;
+  backup->id = std::uniform_int_distribution<std::uint64_t>(1, INT64_MAX)(random);
+  if (steps_.parts().disk != nullptr) backup->snapshot = steps_.parts().disk->snapshot();
+  for (const SharedRecord& record : steps_.parts().directory.list("")) {
+    if (!record->durable) backup->in_memory.push_back(record->name);
+  }
+  return backup;
+}
+
+std::shared_ptr<Backups::Backup> Backups::resume(std::uint64_t id) {
+  std::shared_ptr<Backup> backup = shelf_->take(id);
+  if (!backup) fail(ErrorKind::not_found, "backup {} has ended, or is being read", id);
+  backup->idle = nullptr;
+  return backup;
+}
+
+void Backups::shelve(const std::shared_ptr<Backup>& backup) {
+  const std::lock_guard lock(shelf_->mutex);
+  backup->idle = steps_.parts().timer.set(deadline_after(Limits::backup_idle),
+                                          [shelf = std::weak_ptr(shelf_), id = backup->id] {
+                                            if (const auto kept = shelf.lock()) kept->take(id);
+                                          });
+  shelf_->backups.emplace(backup->id, backup);
+}
+
+}  // namespace roost

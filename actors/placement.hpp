@@ -1,0 +1,32 @@
+// Chooses devices for new objects, and for stored ones when a node starts.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "store/store.hpp"
+
+namespace roost {
+
+using Stores = std::vector<std::shared_ptr<Store>>;
+
+/// The place among `stores` of a device that a record names.
+std::size_t device_index(const Stores& stores, const std::string& name);
+
+/// The full name of a device that a user names. Throws `invalid` if the node has no such device.
+std::string named_device(const Stores& stores, const std::string& name);
+
+/// A device for each shard, in turn, those with most free memory first.
+Strings spread(const Stores& stores, std::int64_t shards);
+
+struct Restored {
+  std::vector<SharedRecord> records;
+  /// No version that the node has ever given out is greater.
+  std::uint64_t last_version = 0;
+};
+
+/// Puts all that `disk` holds back on its device or, if the node's devices have changed, spreads it
+/// over them anew.
+Restored restore(Disk& disk, const Stores& stores);
+
+}  // namespace roost

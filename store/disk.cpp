@@ -1,0 +1,323 @@
+// A node's data folder, on RocksDB.
+#include "store/disk.hpp"
+
+#include <rocksdb/convenience.h>
+#include <rocksdb/db.h>
+#include <rocksdb/experimental.h>
+#include <rocksdb/table.h>
+#include <sys/statvfs.h>
+
+#include <cstring>
+#include <fstream>
+#include <set>
+
+#include "core/fail.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "store/backup_file.hpp"
+
+namespace roost {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t memtable_bytes = std::size_t{64} << 20;
+constexpr std::size_t batch_bytes = std::size_t{4} << 20;
+
+void check_read(const rocksdb::Status& status) {
+  if (status.IsCorruption() || status.IsPathNotFound() || status.IsInvalidArgument()) {
+    damaged(status.ToString());
+  }
+  if (!status.ok()) fail(ErrorKind::unavailable, "the disk failed: {}", status.ToString());
+}
+
+rocksdb::Options options_for(rocksdb::Env* env) {
+  rocksdb::Options options;
+  options.env = env;
+  // The default drops everything after a bad record in silence; this forgives only a torn end.
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.track_and_verify_wals_in_manifest = true;
+  // Floats do not compress, and the data is read only in order, once, at the start.
+  options.compression = rocksdb::kNoCompression;
+  rocksdb::BlockBasedTableOptions table;
+  table.block_size = 256 << 10;
+  table.no_block_cache = true;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.write_buffer_size = memtable_bytes;
+  options.max_write_buffer_number = 4;
+  options.level_compaction_dynamic_level_bytes = true;
+  options.bytes_per_sync = 4 << 20;
+  options.max_open_files = 256;
+  options.info_log_level = rocksdb::WARN_LEVEL;
+  options.keep_log_file_num = 2;
+  options.max_log_file_size = 1 << 20;
+  options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
+  return options;
+}
+
+/// A folder of other files is probably a mistyped path, and Roost would change its mode.
+void check_is_ours(const fs::path& folder) {
+  if (!fs::is_directory(folder) || fs::exists(folder / "FORMAT") ||
+      fs::exists(folder / backup_file_name)) {
+    return;
+  }
+  const std::set<std::string> known{"db", "LOCK", "FORMAT.partial", "lost+found"};
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (known.contains(entry.path().filename())) continue;
+    invalid("it holds {} and no Roost data; use a new or empty folder",
+            quote(entry.path().filename().string()));
+  }
+}
+
+}  // namespace
+
+/// Gathers keys into a batch. With a `spill_bytes`, it writes the batch whenever that is reached.
+class Disk::Writer final : public KeySink {
+ public:
+  explicit Writer(Disk& disk, std::size_t reserved_bytes = 0, std::size_t spill_bytes = SIZE_MAX)
+      : disk_(disk), batch_(reserved_bytes), spill_bytes_(spill_bytes) {}
+
+  void put(std::string_view key, std::string_view value) override {
+    check_read(batch_.Put(key, value));
+    if (batch_.GetDataSize() >= spill_bytes_) write(false);
+  }
+  void erase(std::string_view key) override { check_read(batch_.Delete(key)); }
+  void erase_range(std::string_view begin, std::string_view end) override {
+    check_read(batch_.DeleteRange(begin, end));
+  }
+
+  /// Adds all of the transaction or, if that throws, nothing.
+  void add(const Transaction& transaction) {
+    batch_.SetSavePoint();
+    try {
+      for (const Change& change : transaction) encode(change, *this);
+    } catch (...) {
+      batch_.RollbackToSavePoint().PermitUncheckedError();
+      throw;
+    }
+  }
+
+  void write(bool sync) {
+    if (batch_.Count() == 0 && !sync) return;
+    // After a full disk this drops the log that holds the failed write. After any other failure
+    // RocksDB cannot know what the disk holds, and takes no write until it is opened again.
+    if (disk_.has_failed_) disk_.db_->Resume().PermitUncheckedError();
+    rocksdb::WriteOptions options;
+    options.sync = sync;
+    const rocksdb::Status status = disk_.db_->Write(options, &batch_);
+    batch_.Clear();
+    disk_.has_failed_ = !status.ok();
+    if (status.ok()) return;
+    fail(ErrorKind::unavailable, "cannot write to {}: {}; {}", quote(disk_.folder_.string()),
+         status.ToString(),
+         status.IsNoSpace() ? "free some space" : "restart the node to write again");
+  }
+
+ private:
+  Disk& disk_;
+  rocksdb::WriteBatch batch_;
+  std::size_t spill_bytes_;
+};
+
+Disk::Disk(const fs::path& folder, rocksdb::Env* env)
+    : env_(env != nullptr ? env : rocksdb::Env::Default()) {
+  check_is_ours(folder);
+  make_private_folder(folder);
+  folder_ = fs::canonical(folder);
+  rocksdb::FileLock* lock = nullptr;
+  if (const auto status = env_->LockFile(folder_ / "LOCK", &lock); !status.ok()) {
+    fail(ErrorKind::conflict, "another node has it open ({})", status.ToString());
+  }
+  lock_ = {lock, [env = env_](auto* held) { env->UnlockFile(held).PermitUncheckedError(); }};
+  open_database();
+}
+
+Disk::~Disk() {
+  // What lies in table files has a checksum to its last byte, unlike the end of the log.
+  if (!has_failed_) db_->Flush({}).PermitUncheckedError();
+}
+
+void Disk::open_database() {
+  // FORMAT is written last, so a folder without it is new or was interrupted while being made.
+  const fs::path format = folder_ / "FORMAT";
+  const fs::path backup = folder_ / backup_file_name;
+  const bool is_new = !fs::exists(format);
+  if (!is_new) {
+    std::string line;
+    std::getline(std::ifstream(format), line);
+    check_format_line(line);
+  }
+  rocksdb::Options options = options_for(env_);
+  options.create_if_missing = is_new;
+  rocksdb::DB* db = nullptr;
+  check_read(rocksdb::DB::Open(options, folder_ / "db", &db));
+  db_.reset(db);
+  if (!is_new) return;
+
+  if (fs::exists(backup)) {
+    check_room(fs::file_size(backup));
+    Writer writer(*this, 0, batch_bytes);
+    writer.erase_range("", "\xff");
+    read_backup(backup, writer);
+    writer.write(true);
+  }
+  fs::remove(folder_ / "FORMAT.partial");
+  NewFile file(format);
+  const std::string line = format_line();
+  file.append(std::as_bytes(std::span(line)));
+  file.publish();
+  fs::remove(backup);
+}
+
+std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> transactions) {
+  std::vector<std::size_t> sizes;
+  std::size_t total = 0;
+  for (const Transaction& transaction : transactions) {
+    std::size_t& size = sizes.emplace_back();
+    for (const Change& change : transaction) size += encoded_bytes(change);
+    total += size;
+  }
+  std::vector<std::optional<Error>> errors(transactions.size());
+  Writer writer(*this, std::min(total, memtable_bytes));
+  std::size_t accepted = 0;
+  for (std::size_t i = 0; i < transactions.size(); ++i) {
+    try {
+      if (sizes[i] > 0) check_room(accepted + sizes[i]);
+      writer.add(transactions[i]);
+      accepted += sizes[i];
+    } catch (...) {
+      errors[i] = current_error();
+    }
+  }
+  try {
+    writer.write(true);
+    ++commits_;
+  } catch (...) {
+    const Error failure(ErrorKind::unavailable, current_error().what());
+    for (auto& error : errors) error = error.value_or(failure);
+  }
+  for (std::size_t i = 0; i < transactions.size(); ++i) {
+    for (const Change& change : transactions[i]) {
+      const auto* removal = std::get_if<Removal>(&change);
+      if (errors[i] || removal == nullptr) continue;
+      const Record& gone = *removal->record;
+      if (gone.kind == ObjectKind::table || gone.field_bytes() >= memtable_bytes) {
+        free_space_of(gone.version);
+      }
+    }
+  }
+  return errors;
+}
+
+void Disk::write_ahead(const Binding& binding) {
+  check_room(binding.record->field_bytes());
+  Writer writer(*this, batch_bytes + 2 * chunk_bytes, batch_bytes);
+  encode_data(binding, writer);
+  writer.write(false);
+}
+
+void Disk::discard(std::uint64_t version) {
+  // If this fails, the next start tries again.
+  db_->DeleteRange({}, db_->DefaultColumnFamily(), data_key(version), data_key(version + 1))
+      .PermitUncheckedError();
+  free_space_of(version);
+}
+
+Disk::Snapshot Disk::snapshot() {
+  const std::shared_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
+  return [at, begun = false](KeySink& sink) mutable {
+    std::exchange(begun, true) ? at->Next() : at->SeekToFirst();
+    check_read(at->status());
+    if (at->Valid()) sink.put(at->key().ToStringView(), at->value().ToStringView());
+    return at->Valid();
+  };
+}
+
+std::optional<NodeState> Disk::node_state() {
+  std::optional<NodeState> state;
+  for_each(node_key, [&](auto, std::string_view value) { state = decode_node_state(value); });
+  return state;
+}
+
+void Disk::set_node_state(const NodeState& state) {
+  Writer writer(*this);
+  writer.put(node_key, encode(state));
+  writer.write(true);
+}
+
+std::vector<Record> Disk::records() {
+  std::vector<Record> records;
+  std::set<std::uint64_t> versions;
+  for_each(record_prefix, [&](std::string_view key, std::string_view value) {
+    versions.insert(records.emplace_back(decode_record(key, value)).version);
+  });
+  const std::unique_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
+  for (at->Seek(data_prefix); at->Valid() && at->key().starts_with(data_prefix);) {
+    const std::uint64_t version = version_in(at->key().ToStringView());
+    if (!versions.contains(version)) discard(version);
+    at->Seek(data_key(version + 1));
+  }
+  check_read(at->status());
+  return records;
+}
+
+Tensor Disk::read_field(const Record& record, std::uint32_t field) {
+  Tensor tensor(record.fields[field].dtype, record.fields[field].shape);
+  std::size_t filled = 0;
+  for_each(part_key(record.version, field), [&](std::string_view key, std::string_view value) {
+    if (key != chunk_key(record.version, field, filled / chunk_bytes) ||
+        value.size() != std::min(chunk_bytes, tensor.bytes() - filled)) {
+      damaged("a chunk of its data is out of place");
+    }
+    std::memcpy(tensor.data() + filled, value.data(), value.size());
+    filled += value.size();
+  });
+  if (filled != tensor.bytes()) damaged("part of its data is missing");
+  return tensor;
+}
+
+void Disk::read_rows(const Record& table, std::uint32_t shard,
+                     const std::function<void(Upsert)>& use) {
+  const std::size_t vector_bytes = table.table.dim * size_of(table.table.dtype);
+  RowDecoder decoder(table, batch_bytes / (vector_bytes + 64 * (table.table.columns.size() + 1)));
+  for_each(part_key(table.version, shard), [&](std::string_view key, std::string_view value) {
+    if (decoder.add(key, value)) use(decoder.take());
+  });
+  use(decoder.take());
+}
+
+void Disk::check_room(std::size_t bytes) const {
+  struct statvfs space {};
+  if (statvfs(folder_.c_str(), &space) != 0) return;
+  // The log and a table file hold the bytes at once. RocksDB needs room to flush and to compact
+  // as well, and deletes need it to free any.
+  const std::size_t free_bytes = space.f_bavail * space.f_frsize;
+  const std::size_t margin =
+      std::min<std::size_t>(8 * memtable_bytes, space.f_blocks * space.f_frsize / 4);
+  const std::size_t needed = bytes + std::min(bytes, 4 * memtable_bytes) + margin;
+  if (free_bytes >= needed) return;
+  fail(ErrorKind::exhausted, "the disk of {} has {} bytes free, and this write needs {}",
+       quote(folder_.string()), free_bytes, needed);
+}
+
+// Left alone, RocksDB would keep a large object's files until later writes happened to reach them.
+void Disk::free_space_of(std::uint64_t version) {
+  const std::string first = data_key(version);
+  const std::string after = data_key(version + 1);
+  const rocksdb::Slice begin(first);
+  const rocksdb::Slice end(after);
+  auto* family = db_->DefaultColumnFamily();
+  rocksdb::DeleteFilesInRange(db_.get(), family, &begin, &end, false).PermitUncheckedError();
+  rocksdb::experimental::SuggestCompactRange(db_.get(), &begin, &end).PermitUncheckedError();
+}
+
+void Disk::for_each(std::string_view prefix,
+                    const std::function<void(std::string_view, std::string_view)>& use) {
+  const std::unique_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
+  for (at->Seek(prefix); at->Valid() && at->key().starts_with(prefix); at->Next()) {
+    use(at->key().ToStringView(), at->value().ToStringView());
+  }
+  check_read(at->status());
+}
+
+}  // namespace roost

@@ -1,0 +1,71 @@
+// A node's data folder, on RocksDB.
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "store/encoding.hpp"
+
+namespace rocksdb {
+class DB;
+class Env;
+}  // namespace rocksdb
+
+namespace roost {
+
+/// Changes that reach the disk together or not at all.
+using Transaction = std::vector<Change>;
+
+/// Threads may share it, but only one commits at a time.
+class Disk {
+ public:
+  /// Gives the next key and value of a snapshot to the sink, or says that there are no more.
+  using Snapshot = std::function<bool(KeySink&)>;
+
+  /// Makes, opens or restores the folder. Tests put faults into `env`.
+  explicit Disk(const std::filesystem::path& folder, rocksdb::Env* env = nullptr);
+  Disk(const Disk&) = delete;
+  Disk& operator=(const Disk&) = delete;
+  ~Disk();
+
+  /// With one sync for all. A transaction that fails has an error: `exhausted` if nothing of it was
+  /// written, else `unavailable`.
+  std::vector<std::optional<Error>> commit(std::span<const Transaction> transactions);
+  [[nodiscard]] std::uint64_t commits() const { return commits_; }
+
+  /// Writes large data, unsynced and in pieces, so that the commit of its record holds up no other.
+  void write_ahead(const Binding& binding);
+  /// Drops the data of a version that no record names.
+  void discard(std::uint64_t version);
+
+  /// The snapshot must go before the disk does.
+  Snapshot snapshot();
+
+  // For a starting node.
+  std::optional<NodeState> node_state();
+  void set_node_state(const NodeState& state);
+  /// Drops any data that a crash left without a record.
+  std::vector<Record> records();
+  Tensor read_field(const Record& record, std::uint32_t field);
+  void read_rows(const Record& table, std::uint32_t shard, const std::function<void(Upsert)>& use);
+
+ private:
+  class Writer;
+
+  void open_database();
+  void check_room(std::size_t bytes) const;
+  void free_space_of(std::uint64_t version);
+  void for_each(std::string_view prefix,
+                const std::function<void(std::string_view, std::string_view)>& use);
+
+  std::filesystem::path folder_;
+  rocksdb::Env* env_;
+  std::shared_ptr<void> lock_;
+  std::unique_ptr<rocksdb::DB> db_;
+  std::atomic<bool> has_failed_ = false;
+  std::atomic<std::uint64_t> commits_ = 0;
+};
+
+}  // namespace roost

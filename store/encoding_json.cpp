@@ -1,0 +1,101 @@
+// The values of format 1 that are JSON: records, and the state of the node.
+#include <nlohmann/json.hpp>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "store/encoding.hpp"
+#include "store/schema.hpp"
+
+namespace roost {
+namespace {
+
+using nlohmann::json;
+using std::chrono::microseconds;
+
+DType dtype_in(const json& object) {
+  return parse_dtype(object.at("dtype").get<std::string>());
+}
+
+TableSpec decode_table(const json& stored) {
+  TableSpec table{stored.at("dim"),
+                  parse_metric(stored.at("metric").get<std::string>()),
+                  {},
+                  dtype_in(stored),
+                  stored.at("shards")};
+  for (const json& column : stored.at("columns")) {
+    table.columns.push_back({column.at("name"), dtype_in(column)});
+  }
+  check_spec(table);
+  return table;
+}
+
+}  // namespace
+
+std::string encode(const Record& record) {
+  json stored{{"version", record.version},
+              {"kind", to_string(record.kind)},
+              {"place", to_string(record.place)},
+              {"devices", record.devices},
+              {"device_was_named", record.device_was_named},
+              {"fields", json::array()}};
+  if (record.expires) {
+    stored["expires_us"] =
+        std::chrono::ceil<microseconds>(record.expires->time_since_epoch()).count();
+  }
+  for (const auto& [name, dtype, shape] : record.fields) {
+    stored["fields"].push_back({{"name", name}, {"dtype", to_string(dtype)}, {"shape", shape}});
+  }
+  if (record.kind == ObjectKind::table) {
+    const TableSpec& table = record.table;
+    stored["table"] = {{"dim", table.dim},
+                       {"metric", to_string(table.metric)},
+                       {"dtype", to_string(table.dtype)},
+                       {"shards", table.shards},
+                       {"columns", json::array()}};
+    for (const auto& [name, dtype] : table.columns) {
+      stored["table"]["columns"].push_back({{"name", name}, {"dtype", to_string(dtype)}});
+    }
+  }
+  return stored.dump();
+}
+
+Record decode_record(std::string_view key, std::string_view value) {
+  Record record{.name = std::string(key.substr(record_prefix.size())), .durable = true};
+  try {
+    const json stored = json::parse(value);
+    record.version = stored.at("version");
+    record.kind = stored.at("kind") == "table"   ? ObjectKind::table
+                  : stored.at("kind") == "tuple" ? ObjectKind::tuple
+                                                 : ObjectKind::tensor;
+    record.place = parse_place(stored.at("place").get<std::string>());
+    record.devices = stored.at("devices");
+    record.device_was_named = stored.at("device_was_named");
+    if (stored.contains("expires_us")) {
+      record.expires = Record::Clock::time_point(microseconds(stored.at("expires_us")));
+    }
+    for (const json& field : stored.at("fields")) {
+      record.fields.push_back({field.at("name"), dtype_in(field), field.at("shape")});
+    }
+    if (record.kind == ObjectKind::table) record.table = decode_table(stored.at("table"));
+    if (std::ssize(record.devices) != record.table.shards) invalid("its shards have no devices");
+    if (record.kind == ObjectKind::tensor && record.fields.size() != 1) invalid("it has no shape");
+  } catch (const std::exception& error) {
+    damaged(fmt::format("the record of {} cannot be read: {}", quote(record.name), error.what()));
+  }
+  return record;
+}
+
+std::string encode(const NodeState& state) {
+  return json{{"first_version", state.first_version}, {"devices", state.devices}}.dump();
+}
+
+NodeState decode_node_state(std::string_view value) {
+  try {
+    const json stored = json::parse(value);
+    return {stored.at("first_version"), stored.at("devices")};
+  } catch (const json::exception& error) {
+    damaged(fmt::format("the node's state cannot be read: {}", error.what()));
+  }
+}
+
+}  // namespace roost

@@ -1,0 +1,86 @@
+// What is known of an object apart from its data, and the changes that the log keeps.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "roost/request.hpp"
+
+namespace roost {
+
+struct FieldSpec {
+  std::string name;
+  DType dtype;
+  Shape shape;
+
+  [[nodiscard]] std::size_t bytes() const { return byte_size(dtype, shape); }
+};
+
+struct Record {
+  using Clock = std::chrono::system_clock;
+
+  std::string name;
+  /// No other object of the node has had it, so it also names the data in memory and on disk.
+  std::uint64_t version = 0;
+  ObjectKind kind = ObjectKind::tensor;
+  /// A tensor has one, without a name.
+  std::vector<FieldSpec> fields;
+  TableSpec table;
+  Place place = Place::device;
+  bool durable = false;
+  std::optional<Clock::time_point> expires;
+  /// The device of each shard, and whether the writer chose it.
+  Strings devices;
+  bool device_was_named = false;
+
+  [[nodiscard]] bool has_expired() const { return expires && *expires <= Clock::now(); }
+  [[nodiscard]] std::size_t field_bytes() const;
+};
+
+using SharedRecord = std::shared_ptr<const Record>;
+using AnyTensor = std::variant<Tensor, GpuTensor>;
+
+/// The record that a put asks for, but for its version, device and durability. Throws `invalid`.
+Record record_for(const Put& put);
+
+/// The tensors of a value, in the order of its record's fields.
+std::vector<AnyTensor> tensors_of(const Value& value);
+
+/// The tensor itself, or a copy from the GPU.
+Tensor on_host(const AnyTensor& tensor);
+
+/// The rows of a write, in the table's own types.
+struct WriteRows {
+  Tensor ids;
+  std::optional<Tensor> vectors;
+  /// Each has a value for every row, or one for all.
+  std::vector<Column> columns;
+};
+
+/// A name comes to stand for an object.
+struct Binding {
+  SharedRecord record;
+  /// Empty for a table, and for data that has gone to disk ahead of its record.
+  std::vector<AnyTensor> data;
+};
+
+/// An object goes, with all its data.
+struct Removal {
+  SharedRecord record;
+};
+
+/// It holds ids, not conditions, and all columns or none, so replaying it needs no other state.
+struct RowChange {
+  std::uint64_t table_version = 0;
+  std::uint32_t shard = 0;
+  /// In the order of the table's columns.
+  WriteRows written;
+  std::vector<std::int64_t> deleted;
+};
+
+using Change = std::variant<Binding, Removal, RowChange>;
+
+}  // namespace roost

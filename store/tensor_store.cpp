@@ -1,0 +1,202 @@
+// One device's tensors and tuples, and their moves between the device and the host.
+#include "store/tensor_store.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/text.hpp"
+
+namespace roost {
+namespace {
+
+struct RowSpan {
+  std::int64_t first;
+  std::int64_t count;
+  std::int64_t step;
+};
+
+RowSpan resolve(const Slice& slice, const Shape& shape) {
+  if (shape.empty()) invalid("a tensor of shape [] has no rows");
+  if (slice.step == 0) invalid("the step of a slice cannot be 0");
+  const std::int64_t rows = shape[0];
+  const bool forward = slice.step > 0;
+  const auto end = [&](std::optional<std::int64_t> given, bool is_low) -> std::int64_t {
+    const std::int64_t low = forward ? 0 : -1;
+    if (!given) return is_low ? low : low + rows;
+    return std::clamp(*given < 0 ? *given + rows : *given, low, low + rows);
+  };
+  const std::int64_t first = end(slice.start, forward);
+  const std::int64_t reach = end(slice.stop, !forward) - first;
+  if (reach == 0 || (reach > 0) != forward) return {0, 0, 1};
+  const std::int64_t count = 1 + (reach + (forward ? -1 : 1)) / slice.step;
+  return {first, count, count == 1 ? 1 : slice.step};
+}
+
+}  // namespace
+
+void TensorStore::Resident::unlist() {
+  if (listed_in == nullptr) return;
+  listed_in->evictable_bytes_ -= buffer->bytes();
+  std::exchange(listed_in, nullptr)->use_order_.erase(use);
+}
+
+TensorStore::TensorStore(Device& device, HostBudget& host) : device_(device), host_(host) {
+  device_.pool().set_reclaimer(this);
+}
+
+TensorStore::~TensorStore() {
+  device_.pool().set_reclaimer(nullptr);
+}
+
+void TensorStore::add(const Record& record, const std::function<AnyTensor(std::size_t)>& field_at) {
+  Object object{host_.reserve(record.place == Place::device ? 0 : record.field_bytes()),
+                std::vector<Resident>(record.fields.size())};
+  for (std::size_t i = 0; i < record.fields.size(); ++i) {
+    object.by_name.emplace(record.fields[i].name, i);
+    Resident& field = object.fields[i];
+    field.bytes = record.fields[i].bytes();
+    const AnyTensor values = field_at(i);
+    if (record.place != Place::host && move_in(field, record.place, values)) continue;
+    const auto* tensor = std::get_if<Tensor>(&values);
+    field.host = tensor != nullptr ? tensor->clone() : on_host(values);
+  }
+  objects_.emplace(record.version, std::move(object));
+}
+
+Value TensorStore::get(const Record& record, const GetOptions& options) {
+  if (options.gpu && (*options.gpu < 0 || *options.gpu > std::numeric_limits<int>::max())) {
+    invalid("there is no GPU number {}", *options.gpu);
+  }
+  if (record.kind == ObjectKind::tuple && !options.field) {
+    if (options.rows) invalid("rows of a tuple need a field");
+    Tuple tuple;
+    for (std::size_t i = 0; i < record.fields.size(); ++i) {
+      tuple.push_back({record.fields[i].name, read(record, i, options)});
+    }
+    return tuple;
+  }
+  if (record.kind != ObjectKind::tuple && options.field) invalid("a tensor has no fields");
+  const auto& by_name = objects_.at(record.version).by_name;
+  const auto index = by_name.find(options.field.value_or(""));
+  if (index == by_name.end()) {
+    fail(ErrorKind::not_found, "there is no field {}", quote(options.field.value_or("")));
+  }
+  return std::visit([](auto tensor) { return Value(std::move(tensor)); },
+                    read(record, index->second, options));
+}
+
+void TensorStore::locate(const Record& record, ObjectInfo& info) const {
+  const std::vector<Resident>& fields = objects_.at(record.version).fields;
+  std::size_t on_device = 0;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    on_device += fields[i].buffer ? 1 : 0;
+    const auto& [name, dtype, shape] = record.fields[i];
+    if (record.kind != ObjectKind::tuple) continue;
+    info.fields.push_back({name, dtype, shape, fields[i].buffer ? device_.traits().name : "host"});
+  }
+  info.location = on_device == 0 ? "host" : on_device == fields.size() ? "device" : "mixed";
+}
+
+void TensorStore::reclaim() {
+  Resident& field = *use_order_.front();
+  if (!field.host) {
+    Tensor copy(DType::uint8, {static_cast<std::int64_t>(field.bytes)});
+    copy_out(field, 0, copy.data(), field.bytes);
+    device_.wait();
+    field.host = std::move(copy);
+  }
+  field.unlist();
+  field.buffer.reset();
+  ++evictions_;
+}
+
+bool TensorStore::move_in(Resident& field, Place place, const AnyTensor& values) {
+  Buffer buffer;
+  try {
+    buffer = device_.pool().allocate(field.bytes);
+  } catch (const Error& error) {
+    if (place == Place::cached && error.kind() == ErrorKind::exhausted) return false;
+    throw;
+  }
+  if (const auto* tensor = std::get_if<Tensor>(&values)) {
+    device_.upload(buffer.data(), tensor->data(), field.bytes);
+  } else {
+    device_.copy_from_gpu(buffer.data(), std::get<GpuTensor>(values));
+  }
+  field.buffer = std::move(buffer);
+  if (place == Place::cached && field.bytes > 0) {
+    field.use = use_order_.insert(use_order_.end(), &field);
+    field.listed_in = this;
+    evictable_bytes_ += field.buffer->bytes();
+  }
+  return true;
+}
+
+AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOptions& options) {
+  Resident& field = objects_.at(record.version).fields[index];
+  const DType dtype = record.fields[index].dtype;
+  Shape shape = record.fields[index].shape;
+  RowSpan rows{0, 0, 1};
+  std::size_t offset = 0;
+  if (options.rows) {
+    rows = resolve(*options.rows, shape);
+    if (rows.count > 0) offset = field.bytes / shape[0] * rows.first;
+    shape[0] = rows.count;
+  }
+
+  if (field.listed_in != nullptr) {
+    use_order_.splice(use_order_.end(), use_order_, field.use);
+  } else if (!field.buffer && record.place == Place::cached && !options.rows) {
+    // A few rows are not worth moving all of them for.
+    promotions_ += move_in(field, record.place, *field.host) ? 1 : 0;
+  }
+
+  const int gpu = static_cast<int>(options.gpu.value_or(0));
+  if (options.gpu && field.buffer && rows.step == 1) {
+    return device_.copy_to_gpu(field.buffer->data() + offset, dtype, shape, gpu);
+  }
+  Tensor tensor;
+  if (rows.step == 1) {
+    tensor = device_.reply_tensor(dtype, std::move(shape));
+    copy_out(field, offset, tensor.data(), tensor.bytes());
+    device_.wait();
+  } else {
+    tensor = read_strided(field, dtype, shape, rows.first, rows.step);
+  }
+  return options.gpu ? AnyTensor(to_gpu(tensor, gpu)) : AnyTensor(std::move(tensor));
+}
+
+Tensor TensorStore::read_strided(const Resident& field, DType dtype, const Shape& shape,
+                                 std::int64_t first, std::int64_t step) {
+  Tensor tensor(dtype, shape);
+  const std::int64_t count = shape[0];
+  const auto row_bytes = static_cast<std::int64_t>(tensor.bytes()) / count;
+  if (row_bytes == 0) return tensor;
+  // Rows that lie close together come in one copy, with those between them.
+  constexpr std::int64_t window_bytes = std::int64_t{1} << 20;
+  const std::int64_t per_window =
+      std::max<std::int64_t>(1, window_bytes / row_bytes / std::abs(step));
+  Tensor window(DType::uint8, {std::max(window_bytes, row_bytes)});
+  for (std::int64_t done = 0; done < count; done += per_window) {
+    const std::int64_t rows = std::min(per_window, count - done);
+    const std::int64_t low = first + step * (step > 0 ? done : done + rows - 1);
+    copy_out(field, low * row_bytes, window.data(), ((rows - 1) * std::abs(step) + 1) * row_bytes);
+    device_.wait();
+    for (std::int64_t i = done; i < done + rows; ++i) {
+      std::copy_n(window.data() + (first + step * i - low) * row_bytes, row_bytes,
+                  tensor.data() + i * row_bytes);
+    }
+  }
+  return tensor;
+}
+
+void TensorStore::copy_out(const Resident& field, std::size_t offset, std::byte* to,
+                           std::size_t bytes) {
+  if (field.host) {
+    std::copy_n(field.host->data() + offset, bytes, to);
+  } else {
+    device_.download(to, field.buffer->data() + offset, bytes);
+  }
+}
+
+}  // namespace roost
