@@ -1,5 +1,6 @@
 # Cap'n Proto's own CMake package fails in a project that does not enable C.
 find_program(CAPNP capnp REQUIRED)
+find_package(OpenSSL 3 REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(capnp_rpc REQUIRED IMPORTED_TARGET GLOBAL capnp-rpc)
 
@@ -16,6 +17,7 @@ endfunction()
 
 roost_add_schema(roost_schema roost.capnp)
 target_sources(roost PRIVATE
-  codec.cpp errors.cpp frames.cpp link.cpp loop.cpp remote.cpp server.cpp session.cpp
-  socket_stream.cpp unix_socket.cpp)
-target_link_libraries(roost PRIVATE roost_schema)
+  answer.cpp call.cpp channel.cpp codec.cpp errors.cpp frames.cpp gate.cpp gpu_passing.cpp link.cpp
+  loop.cpp relay.cpp remote.cpp route.cpp rpc.cpp server.cpp session.cpp socket_stream.cpp
+  tcp_socket.cpp tls.cpp transfers.cpp unix_socket.cpp window.cpp)
+target_link_libraries(roost PRIVATE roost_schema OpenSSL::SSL)

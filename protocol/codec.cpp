@@ -60,10 +60,6 @@ void with_alternative(std::size_t index, Visitor visit) {
   }
 }
 
-capnp::Data::Reader data_of(const std::byte* data, std::size_t size) {
-  return {reinterpret_cast<const kj::byte*>(data), size};
-}
-
 class Encoder {
  public:
   explicit Encoder(const Sending& sending) : sending_(sending) {}
@@ -192,7 +188,7 @@ class Decoder {
       const auto data = from.get(fields[tensor_data]).as<capnp::Data>();
       expect(data.size());
       tensor = Tensor(dtype, std::move(shape));
-      std::copy_n(reinterpret_cast<const std::byte*>(data.begin()), data.size(), tensor.data());
+      std::ranges::copy(bytes_of(data), tensor.data());
     } else {
       const auto bytes = std::make_shared<Tensor>(receiving_.apart(from));
       expect(bytes->bytes());
@@ -323,12 +319,11 @@ Deadline decode_deadline(DynamicStruct::Reader params) {
   return deadline_after(Seconds(params.get(timeout_in(params.getSchema())).as<double>()));
 }
 
-capnp::Orphan<capnp::Data> lend_chunk(capnp::Orphanage message, const Tensor& bytes,
-                                      std::size_t offset, std::size_t size) {
-  const auto chunk = data_of(bytes.data() + offset, size);
+capnp::Orphan<capnp::Data> lend(capnp::Orphanage message, const Tensor& bytes) {
+  const auto chunk = data_of(bytes.data(), bytes.bytes());
   // A message is made of whole, aligned words.
   const bool whole =
-      (reinterpret_cast<std::uintptr_t>(chunk.begin()) | size) % sizeof(capnp::word) == 0;
+      (reinterpret_cast<std::uintptr_t>(chunk.begin()) | chunk.size()) % sizeof(capnp::word) == 0;
   return whole ? message.referenceExternalData(chunk) : message.newOrphanCopy(chunk);
 }
 

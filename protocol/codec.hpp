@@ -51,9 +51,24 @@ std::function<void()> decode_reply(std::size_t method, capnp::DynamicStruct::Rea
 void encode_deadline(Deadline deadline, capnp::DynamicStruct::Builder params);
 Deadline decode_deadline(capnp::DynamicStruct::Reader params);
 
-/// Part of `bytes` for a message to adopt, where possible without a copy. So `bytes` must live
-/// until the message has been written.
-capnp::Orphan<capnp::Data> lend_chunk(capnp::Orphanage message, const Tensor& bytes,
-                                      std::size_t offset, std::size_t size);
+/// `bytes` for a message to adopt, where possible without a copy. So they must live until the
+/// message has been written.
+capnp::Orphan<capnp::Data> lend(capnp::Orphanage message, const Tensor& bytes);
+
+inline capnp::Data::Reader data_of(const std::byte* data, std::size_t size) {
+  return {reinterpret_cast<const kj::byte*>(data), size};
+}
+
+inline capnp::Data::Reader data_of(const std::string& bytes) {
+  return {reinterpret_cast<const kj::byte*>(bytes.data()), bytes.size()};
+}
+
+inline std::span<const std::byte> bytes_of(capnp::Data::Reader data) {
+  return std::as_bytes(std::span(data.begin(), data.size()));
+}
+
+inline std::string string_of(capnp::Data::Reader data) {
+  return {data.begin(), data.end()};
+}
 
 }  // namespace roost::protocol

@@ -30,6 +30,10 @@ Error to_error(const kj::Exception& exception) {
   return {unknown_method ? ErrorKind::unsupported : ErrorKind::unavailable, std::string(reason)};
 }
 
+kj::Exception disconnected(const std::string& reason) {
+  return {Type::DISCONNECTED, "roost", 0, kj::heapString(reason.data(), reason.size())};
+}
+
 Error current_message_error() {
   try {
     throw;

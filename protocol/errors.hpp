@@ -1,7 +1,9 @@
 // Carries an `Error` as an RPC exception whose reason is "KIND: MESSAGE".
 #pragma once
 
-#include <kj/exception.h>
+#include <kj/async.h>
+
+#include <string>
 
 #include "roost/error.hpp"
 
@@ -15,5 +17,19 @@ Error to_error(const kj::Exception& exception);
 /// As `current_error`, for code that reads or builds a message: what Cap'n Proto throws there is
 /// `invalid`.
 Error current_message_error();
+
+/// For a stream whose peer is gone.
+kj::Exception disconnected(const std::string& reason);
+
+/// The promise that `body` returns, or one that fails with what it throws. KJ by itself would lose
+/// an `Error`'s kind.
+template <class Body>
+auto guarded(Body body) -> decltype(body()) {
+  try {
+    return body();
+  } catch (...) {
+    return to_exception(current_message_error());
+  }
+}
 
 }  // namespace roost::protocol

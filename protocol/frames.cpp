@@ -21,11 +21,6 @@ kj::Exception too_large(std::size_t amount, const char* unit, std::size_t limit)
                        fmt::format("a message has {} {}; the limit is {}", amount, unit, limit)});
 }
 
-Frames::Incoming parse(kj::Array<capnp::word> words) {
-  auto reader = kj::heap<capnp::FlatArrayMessageReader>(words, Frames::reader_options());
-  return capnp::MessageReaderAndFds{reader.attach(kj::mv(words)), nullptr};
-}
-
 }  // namespace
 
 capnp::ReaderOptions Frames::reader_options() {
@@ -58,6 +53,12 @@ kj::Promise<Frames::Incoming> Frames::read() {
     if (bytes > Limits::message_bytes) {
       return too_large(bytes, "bytes", Limits::message_bytes);
     }
+    if (allowance_bytes_) {
+      if (bytes > *allowance_bytes_) {
+        return to_exception({ErrorKind::denied, "too much was sent before logging in"});
+      }
+      *allowance_bytes_ -= bytes;
+    }
     return read_body(bytes);
   }
   std::memmove(buffer_.data(), buffer_.data() + begin_, have);
@@ -79,9 +80,20 @@ kj::Promise<Frames::Incoming> Frames::read_body(std::size_t bytes) {
   std::memcpy(data, &buffer_[begin_], buffered);
   begin_ += buffered;
   if (buffered == bytes) return parse(kj::mv(words));
-  return stream_->read(data + buffered, bytes - buffered).then([words = kj::mv(words)]() mutable {
-    return parse(kj::mv(words));
-  });
+  reading_body_ = true;
+  return stream_->read(data + buffered, bytes - buffered)
+      .then([this, words = kj::mv(words)]() mutable {
+        reading_body_ = false;
+        return parse(kj::mv(words));
+      });
+}
+
+Frames::Incoming Frames::parse(kj::Array<capnp::word> words) const {
+  capnp::ReaderOptions options = reader_options();
+  // A few bytes can claim a list of millions of empty structs, for which the library makes room.
+  if (allowance_bytes_) options.traversalLimitInWords = Limits::stranger_bytes;
+  auto reader = kj::heap<capnp::FlatArrayMessageReader>(words, options);
+  return capnp::MessageReaderAndFds{reader.attach(kj::mv(words)), nullptr};
 }
 
 kj::Promise<void> Frames::writeMessage(kj::ArrayPtr<const int> /*fds*/, Segments segments) {

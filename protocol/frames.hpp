@@ -5,7 +5,10 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <vector>
+
+#include "roost/limits.hpp"
 
 namespace roost::protocol {
 
@@ -23,6 +26,13 @@ class Frames final : public capnp::MessageStream {
   /// failed.
   kj::Promise<void> flushed();
 
+  /// Until `trust`, the peer may send `Limits::stranger_bytes` in all.
+  void distrust() { allowance_bytes_ = Limits::stranger_bytes; }
+  void trust() { allowance_bytes_.reset(); }
+
+  [[nodiscard]] bool writing() const { return writing_; }
+  [[nodiscard]] bool within_message() const { return writing_ || reading_body_; }
+
   using Segments = kj::ArrayPtr<const kj::ArrayPtr<const capnp::word>>;
   using Incoming = kj::Maybe<capnp::MessageReaderAndFds>;
 
@@ -37,11 +47,14 @@ class Frames final : public capnp::MessageStream {
  private:
   kj::Promise<Incoming> read();
   kj::Promise<Incoming> read_body(std::size_t bytes);
+  [[nodiscard]] Incoming parse(kj::Array<capnp::word> words) const;
   kj::Promise<void> track(kj::Promise<void> write);
   kj::Promise<void> written();
 
   kj::Own<kj::AsyncIoStream> stream_;
   Side side_;
+  std::optional<std::size_t> allowance_bytes_;
+  bool reading_body_ = false;
   bool writing_ = false;
   std::vector<kj::Own<kj::PromiseFulfiller<void>>> waiting_for_write_;
 

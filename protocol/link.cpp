@@ -1,135 +1,99 @@
 // The client's side of one connection: sends requests in order, and gathers their replies.
 #include "protocol/link.hpp"
 
-#include <kj/function.h>
-#include <roost.capnp.h>
-
-#include <algorithm>
-#include <deque>
-#include <list>
+#include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "core/fail.hpp"
+#include "device/gpu_memory.hpp"
+#include "protocol/call.hpp"
 #include "protocol/codec.hpp"
 #include "protocol/errors.hpp"
-#include "protocol/frames.hpp"
-#include "roost/limits.hpp"
 
 namespace roost::protocol {
-namespace {
-
-using capnp::DynamicStruct;
-using Message = capnp::Request<DynamicStruct, DynamicStruct>;
-
-// A chunk stays in the cache between the socket and its tensor.
-constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
-constexpr std::size_t chunks_in_flight = 8;
-
-struct Chunking {
-  std::size_t size;
-  kj::Function<kj::Promise<void>(std::size_t offset, std::size_t size)> move;
-  std::size_t offset = 0;
-
-  kj::Promise<void> next() {
-    if (offset == size) return kj::READY_NOW;
-    const std::size_t start = std::exchange(offset, std::min(size, offset + chunk_bytes));
-    return move(start, offset - start).then([this] { return next(); });
-  }
-};
-
-// Moves each chunk in order, several at a time. Even on failure it waits for those in flight.
-kj::Promise<void> in_chunks(std::size_t size, decltype(Chunking::move) move) {
-  auto chunking = kj::heap<Chunking>(Chunking{size, std::move(move)});
-  auto lanes = kj::heapArrayBuilder<kj::Promise<void>>(chunks_in_flight);
-  while (!lanes.isFull()) lanes.add(chunking->next());
-  return kj::joinPromises(lanes.finish()).attach(kj::mv(chunking));
-}
-
-kj::Promise<void> download(wire::Chunks::Client chunks, Tensor bytes) {
-  return in_chunks(bytes.bytes(), [chunks, bytes](std::size_t offset, std::size_t size) mutable {
-    auto read = chunks.readRequest(capnp::MessageSize{4, 0});
-    read.setOffset(offset);
-    read.setSize(size);
-    return read.send().then([to = bytes.data() + offset, size](auto&& response) {
-      const capnp::Data::Reader data = response.getData();
-      if (data.size() != size) {
-        fail(ErrorKind::unavailable, "the node sent {} bytes of a chunk of {}", data.size(), size);
-      }
-      std::copy(data.begin(), data.end(), reinterpret_cast<kj::byte*>(to));
-    });
-  });
-}
-
-struct Call {
-  Request request;
-  Deadline deadline;
-  Callback done;
-  std::vector<std::pair<std::uint64_t, Tensor>> uploads;
-  Reply reply;
-};
-
-// The objects of one RPC connection, in the order in which they depend on each other.
-struct Rpc {
-  explicit Rpc(kj::Own<kj::AsyncIoStream> stream)
-      : frames(kj::mv(stream), Frames::Side::CLIENT),
-        network(frames, Frames::Side::CLIENT, Frames::reader_options()),
-        system(capnp::makeRpcClient(network)),
-        node(bootstrap()) {}
-
-  wire::Roost::Client bootstrap() {
-    capnp::MallocMessageBuilder message;
-    auto server = message.initRoot<capnp::rpc::twoparty::VatId>();
-    server.setSide(Frames::Side::SERVER);
-    return system.bootstrap(server).castAs<wire::Roost>();
-  }
-
-  Frames frames;
-  capnp::TwoPartyVatNetwork network;
-  capnp::RpcSystem<capnp::rpc::twoparty::VatId> system;
-  wire::Roost::Client node;
-};
-
-}  // namespace
 
 class Link::Impl final : kj::TaskSet::ErrorHandler {
  public:
-  Impl(kj::Own<kj::AsyncIoStream> stream, std::string peer)
-      : peer_(std::move(peer)),
-        rpc_(kj::heap<Rpc>(kj::mv(stream))),
-        tasks_(kj::heap<kj::TaskSet>(static_cast<ErrorHandler&>(*this))) {
-    tasks_->add(rpc_->network.onDisconnect().then([this] { broken_ = true; }));
+  Impl(Loop& loop, const Route& route)
+      : route_(route), tasks_(kj::heap<kj::TaskSet>(static_cast<ErrorHandler&>(*this))) {
+    pause_until(Rpc::open(loop, route)
+                    .then(
+                        [this](kj::Own<Rpc> rpc) {
+                          rpc_ = kj::mv(rpc);
+                          tasks_->add(rpc_->ended().then([this] { lose(); }));
+                        },
+                        [this](kj::Exception&& exception) { failure_ = to_error(exception); }));
   }
 
   void abandon() {
+    lose();
     tasks_ = nullptr;
+    for (auto& [ticket, entry] : entries_) entry.call.reset();
     rpc_ = nullptr;
-    const Error lost(ErrorKind::unavailable,
-                     fmt::format("the connection to the node at {} was lost", peer_));
-    for (Call& call : calls_) call.done(lost);
+    for (auto& [ticket, entry] : entries_) answer(entry, *failure_);
   }
 
-  void submit(Request request, Deadline deadline, Callback done) {
-    unsent_.push_back(calls_.insert(calls_.end(), {std::move(request), deadline, std::move(done)}));
+  void submit(Job job) {
+    due_.emplace(job.deadline, job.ticket);
+    const bool waits = job.request && std::holds_alternative<Wait>(*job.request);
+    const std::uint64_t ticket = job.ticket;
+    entries_.emplace(ticket, Entry{std::move(job), waits});
     send_next();
   }
 
-  [[nodiscard]] bool broken() const { return broken_; }
+  void give_up(std::uint64_t ticket, const Error& error) {
+    const auto found = entries_.find(ticket);
+    if (found == entries_.end() || !found->second.job.done) return;
+    Entry& entry = found->second;
+    if (!entry.call) return finish(entry, error);
+    // The call runs its course, since the node may yet read the window or the GPU memory it lent.
+    entry.call->give_up();
+    tidying_ += entry.waits ? 0 : 1;
+    answer(entry, error);
+  }
+
+  Deadline expire() {
+    while (!due_.empty()) {
+      const auto [deadline, ticket] = *due_.begin();
+      const Deadline end =
+          std::min(deadline, Deadline::max() - Limits::deadline_grace) + Limits::deadline_grace;
+      if (end > Deadline::clock::now()) return end;
+      give_up(ticket,
+              {ErrorKind::timeout,
+               fmt::format("the node at {} did not answer by the deadline", route_.name())});
+    }
+    return Deadline::max();
+  }
+
+  void end_waits(const Error& error) {
+    std::vector<std::uint64_t> tickets;
+    for (const auto& [ticket, entry] : entries_) {
+      if (entry.waits) tickets.push_back(ticket);
+    }
+    for (const std::uint64_t ticket : tickets) give_up(ticket, error);
+  }
+
+  [[nodiscard]] bool tidying() const { return tidying_ > 0; }
+  [[nodiscard]] bool broken() const { return failure_.has_value(); }
 
  private:
-  using CallRef = std::list<Call>::iterator;
+  struct Entry {
+    Job job;  // It loses `done` when it is answered.
+    bool waits = false;
+    std::unique_ptr<Call> call;  // Once it has begun.
+  };
 
   void send_next() {
-    while (!paused_ && !broken_ && !unsent_.empty()) {
-      if (rpc_->network.getCurrentQueueSize() > Limits::inline_bytes) {
-        return pause_until(rpc_->frames.flushed());
-      }
-      const CallRef call = unsent_.front();
-      unsent_.pop_front();
+    while (!paused_ && !broken()) {
+      const auto next = entries_.lower_bound(first_unsent_);
+      if (next == entries_.end()) return;
+      if (rpc_->unwritten_bytes() > Limits::inline_bytes) return pause_until(rpc_->flushed());
       try {
-        start(call);
+        start(next->second);
       } catch (...) {
-        finish(call, current_message_error());
+        finish(next->second, current_message_error());
       }
     }
   }
@@ -142,121 +106,96 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
     }));
   }
 
-  void start(CallRef call) {
-    Message message = build(*call);
-    if (call->uploads.empty()) return send(call, kj::mv(message));
+  void start(Entry& entry) {
+    std::optional<Request>& request = entry.job.request;
+    if (!request) return finish(entry, Done{});
+    if (const auto gpu = unknown_gpu(*request, gpus_)) return pause_until(find_gpu(*gpu));
+    entry.call = std::make_unique<Call>(*rpc_, std::move(*request), gpus_);
+    first_unsent_ = entry.job.ticket + 1;
+    if (!entry.call->has_uploads()) return send(entry);
     // Later requests wait, or they would overtake this one.
-    kj::Promise<void> uploaded = kj::READY_NOW;
-    for (const auto& entry : call->uploads) {
-      uploaded = uploaded.then([this, &entry] { return upload(entry.first, entry.second); });
-    }
-    pause_until(uploaded.then(
-        [this, call, message = kj::mv(message)]() mutable { send(call, kj::mv(message)); },
-        [this, call](kj::Exception&& exception) { refuse(call, exception); }));
+    pause_until(entry.call->upload().then(
+        [this, &entry] { send(entry); },
+        [this, &entry](kj::Exception&& exception) { refuse(entry, exception); }));
   }
 
-  Message build(Call& call) {
-    const auto method = capnp::Schema::from<wire::Roost>().getMethods()[call.request.index()];
-    Message message =
-        capnp::DynamicCapability::Client(wire::Roost::Client(rpc_->node)).newRequest(method);
-    encode(call.request, message, {[&](DynamicStruct::Builder holder, Tensor bytes) {
-             if (call.uploads.size() == Limits::uploads) {
-               invalid("the request has more than {} large values", Limits::uploads);
-             }
-             holder.set("upload", next_upload_);
-             call.uploads.emplace_back(next_upload_++, std::move(bytes));
-           }});
-    encode_deadline(call.deadline, message);
-    // The node would end the connection, and other requests with it. Half leaves room for framing.
-    const std::size_t bytes = message.totalSize().wordCount * sizeof(capnp::word);
-    if (bytes > Limits::message_bytes / 2) {
-      invalid("the request's names and conditions take {} bytes; the limit is {}", bytes,
-              Limits::message_bytes / 2);
-    }
-    return message;
+  kj::Promise<void> find_gpu(int gpu) {
+    auto request = rpc_->node().findGpuRequest();
+    request.setIdentity(data_of(gpu_identity(gpu)));
+    return request.send().then([this, gpu](auto&& found) { gpus_[gpu] = found.getNumber(); },
+                               [this, gpu](kj::Exception&&) { gpus_[gpu] = std::nullopt; });
   }
 
-  kj::Promise<void> upload(std::uint64_t id, const Tensor& bytes) {
-    return in_chunks(bytes.bytes(), [this, id, &bytes](std::size_t offset, std::size_t size) {
-      auto chunk = rpc_->node.uploadRequest(capnp::MessageSize{16, 0});
-      chunk.setId(id);
-      chunk.setSize(bytes.bytes());
-      chunk.setOffset(offset);
-      const auto message =
-          capnp::Orphanage::getForMessageContaining<wire::Uploads::UploadParams::Builder>(chunk);
-      chunk.adoptData(lend_chunk(message, bytes, offset, size));
-      return chunk.send().ignoreResult();
-    });
+  void send(Entry& entry) {
+    tasks_->add(entry.call->send(entry.job.deadline)
+                    .then([this, &entry] { finish(entry, entry.call->take_reply()); },
+                          [this, &entry](kj::Exception&& exception) { refuse(entry, exception); }));
   }
 
-  void send(CallRef call, Message message) {
-    tasks_->add(message.send()
-                    .then([call](auto&& results) { return receive(*call, results); })
-                    .then([this, call] { finish(call, std::move(call->reply)); },
-                          [this, call](kj::Exception&& exception) { refuse(call, exception); }));
+  void refuse(Entry& entry, const kj::Exception& exception) {
+    if (exception.getType() == kj::Exception::Type::DISCONNECTED) return lose();
+    tasks_->add(entry.call->discard_uploads());
+    finish(entry, to_error(exception));
   }
 
-  static kj::Promise<void> receive(Call& call, DynamicStruct::Reader results) {
-    kj::Promise<void> downloaded = kj::READY_NOW;
-    const auto fetch = [&](DynamicStruct::Reader holder) {
-      const auto offer = holder.get("download").as<wire::Download>();
-      Tensor bytes(DType::uint8, {static_cast<std::int64_t>(offer.getSize())});
-      downloaded = downloaded.then([chunks = offer.getChunks(), bytes]() mutable {
-        return download(kj::mv(chunks), bytes);
-      });
-      return bytes;
-    };
-    try {
-      auto rest = decode_reply(call.request.index(), results, {fetch}, call.reply);
-      return downloaded.then(std::move(rest));
-    } catch (...) {
-      // The request was carried out, so a reply that makes no sense must not be `invalid`.
-      const Error error = current_message_error();
-      if (error.kind() == ErrorKind::exhausted) return to_exception(error);
-      return to_exception({ErrorKind::unavailable, fmt::format("bad reply: {}", error.what())});
-    }
+  void answer(Entry& entry, Reply reply) {
+    if (!entry.job.done) return;
+    due_.erase({entry.job.deadline, entry.job.ticket});
+    entry.job.request.reset();
+    std::exchange(entry.job.done, nullptr)(std::move(reply));
   }
 
-  void refuse(CallRef call, const kj::Exception& exception) {
-    if (exception.getType() == kj::Exception::Type::DISCONNECTED) {
-      broken_ = true;
-      return;
-    }
-    for (const auto& entry : call->uploads) {
-      auto discard = rpc_->node.discardRequest();
-      discard.setId(entry.first);
-      tasks_->add(discard.send().ignoreResult());
-    }
-    finish(call, to_error(exception));
+  void finish(Entry& entry, Reply reply) {
+    if (!entry.job.done && !entry.waits) --tidying_;
+    auto gone = entries_.extract(entry.job.ticket);
+    entry.call.reset();
+    answer(entry, std::move(reply));
   }
 
-  void finish(CallRef call, Reply reply) {
-    const Callback done = std::move(call->done);
-    calls_.erase(call);
-    done(std::move(reply));
+  void lose() {
+    if (broken()) return;
+    failure_.emplace(ErrorKind::unavailable,
+                     fmt::format("the connection to the node at {} was lost", route_.name()));
   }
 
-  void taskFailed(kj::Exception&& /*exception*/) override { broken_ = true; }
+  void taskFailed(kj::Exception&& /*exception*/) override { lose(); }
 
-  std::string peer_;
-  std::list<Call> calls_;
-  std::deque<CallRef> unsent_;
-  std::uint64_t next_upload_ = 0;
+  const Route& route_;
+  std::map<std::uint64_t, Entry> entries_;
+  std::set<std::pair<Deadline, std::uint64_t>> due_;
+  std::uint64_t first_unsent_ = 0;
+  std::size_t tidying_ = 0;
+  GpuNumbers gpus_;
   bool paused_ = false;
-  bool broken_ = false;
+  std::optional<Error> failure_;
   kj::Own<Rpc> rpc_;
   kj::Own<kj::TaskSet> tasks_;
 };
 
-Link::Link(kj::Own<kj::AsyncIoStream> stream, std::string peer)
-    : impl_(std::make_unique<Impl>(kj::mv(stream), std::move(peer))) {}
+Link::Link(Loop& loop, const Route& route) : impl_(std::make_unique<Impl>(loop, route)) {}
 
 Link::~Link() {
   impl_->abandon();
 }
 
-void Link::submit(Request request, Deadline deadline, Callback done) {
-  impl_->submit(std::move(request), deadline, std::move(done));
+void Link::submit(Job job) {
+  impl_->submit(std::move(job));
+}
+
+void Link::interrupt(std::uint64_t ticket) {
+  impl_->give_up(ticket, {ErrorKind::timeout, "the call was interrupted"});
+}
+
+Deadline Link::expire() {
+  return impl_->expire();
+}
+
+void Link::end_waits(const Error& error) {
+  impl_->end_waits(error);
+}
+
+bool Link::tidying() const {
+  return impl_->tidying();
 }
 
 bool Link::broken() const {

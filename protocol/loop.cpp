@@ -5,9 +5,11 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <climits>
 #include <csignal>
 #include <system_error>
 
@@ -36,6 +38,11 @@ kj::Promise<void> promise_for(kj::Own<kj::PromiseFulfiller<void>>& fulfiller) {
   return kj::mv(pair.promise);
 }
 
+kj::TimePoint to_kj(Deadline time) {
+  const std::chrono::nanoseconds since = time.time_since_epoch();
+  return kj::origin<kj::TimePoint>() + since.count() * kj::NANOSECONDS;
+}
+
 }  // namespace
 
 Doorbell::Doorbell() : fd_(own_descriptor(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "an eventfd")) {}
@@ -46,33 +53,43 @@ void Doorbell::ring() const {
 }
 
 Loop::Loop() : epoll_(own_descriptor(epoll_create1(EPOLL_CLOEXEC), "an epoll instance")) {
-  control(epoll_.get(), EPOLL_CTL_ADD, doorbell_->fd_.get(), input, nullptr);
+  control(epoll_.get(), EPOLL_CTL_ADD, doorbell_->fd(), input, nullptr);
 }
 
 kj::Promise<void> Loop::next_round() {
   return promise_for(next_round_.emplace_back());
 }
 
-bool Loop::wait(int timeout_ms) {
-  if (poll(0)) return true;
-  const auto until = std::chrono::steady_clock::now() + spin_time;
-  do {
-    std::this_thread::yield();  // The peer may need this very core.
-    if (poll(0)) return true;
-  } while (std::chrono::steady_clock::now() < until);
-  return poll(timeout_ms);
+kj::Promise<void> Loop::at(Deadline time) {
+  return timers_.atTime(to_kj(time));
 }
 
-bool Loop::poll(int timeout_ms) {
-  const bool due = !next_round_.empty() || events_.isRunnable();
+bool Loop::wait(Deadline until) {
+  if (poll()) return true;
+  const auto spin_end = Deadline::clock::now() + spin_time;
+  do {
+    std::this_thread::yield();  // The peer may need this very core.
+    if (poll()) return true;
+  } while (Deadline::clock::now() < spin_end);
+  return poll(until);
+}
+
+bool Loop::poll(Deadline until) {
   for (auto& waiter : next_round_) waiter->fulfill();
   next_round_.clear();
+  int timeout_ms = 0;
+  if (const Deadline now = Deadline::clock::now(); until > now && !events_.isRunnable()) {
+    const std::int64_t left = std::chrono::ceil<std::chrono::milliseconds>(until - now).count();
+    const std::uint64_t most = std::min<std::int64_t>(left, INT_MAX);
+    timeout_ms = timers_.timeoutToNextEvent(to_kj(now), kj::MILLISECONDS, most).orDefault(most);
+  }
   std::array<epoll_event, 64> ready;
-  const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), due ? 0 : timeout_ms);
+  const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), timeout_ms);
   for (int i = 0; i < count; ++i) {
     if (auto* watch = static_cast<Watch*>(ready[i].data.ptr)) watch->fire(ready[i].events);
   }
-  return due || count != 0;
+  timers_.advanceTo(to_kj(Deadline::clock::now()));
+  return count > 0 || events_.isRunnable();
 }
 
 Watch::Watch(Loop& loop, int fd) : epoll_(loop.epoll_.get()), fd_(fd) {

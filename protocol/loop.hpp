@@ -6,12 +6,15 @@
 
 #include <kj/async.h>
 #include <kj/io.h>
+#include <kj/timer.h>
 
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
+
+#include "roost/client.hpp"
 
 namespace roost::protocol {
 
@@ -20,9 +23,9 @@ class Doorbell {
  public:
   Doorbell();
   void ring() const;
+  [[nodiscard]] int fd() const { return fd_.get(); }
 
  private:
-  friend class Loop;
   kj::AutoCloseFd fd_;
 };
 
@@ -41,16 +44,20 @@ class Loop {
   /// Resolves at the next `poll`. Reads wait for it, so that one busy socket cannot starve others.
   kj::Promise<void> next_round();
 
-  /// Returns when a promise can go on or the doorbell has rung; false if `timeout_ms` passed first.
-  bool wait(int timeout_ms = -1);
+  kj::Promise<void> at(Deadline time);
+  kj::Promise<void> after(Seconds delay) { return at(deadline_after(delay)); }
+
+  /// Returns when a promise can go on or the doorbell has rung; false if `until` came first.
+  bool wait(Deadline until = Deadline::max());
 
   /// As `wait`, without spinning first.
-  bool poll(int timeout_ms);
+  bool poll(Deadline until = {});
 
  private:
   friend class Watch;
 
   kj::EventLoop events_;
+  kj::TimerImpl timers_{kj::origin<kj::TimePoint>()};
   kj::AutoCloseFd epoll_;
   std::vector<kj::Own<kj::PromiseFulfiller<void>>> next_round_;
   std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();

@@ -4,12 +4,14 @@
 #include <memory>
 #include <string>
 
-#include "roost/client.hpp"
+#include "roost/roost.hpp"
 
 namespace roost::protocol {
 
-/// Checks that a node listens at `path`. A call that finds no connection, or a lost one, makes one.
-/// Closing waits for pending replies, unless the node stays silent for five seconds.
-std::shared_ptr<Endpoint> remote_endpoint(const std::string& path);
+/// Checks that a node listens at `address`, and over TCP that it lets us in. A call that finds no
+/// connection, or a lost one, makes one. Closing ends waits, and waits for other pending replies
+/// unless the node stays silent for five seconds.
+std::shared_ptr<Endpoint> remote_endpoint(const std::string& address,
+                                          const ConnectOptions& options);
 
 }  // namespace roost::protocol

@@ -1,6 +1,7 @@
 # Roost's wire protocol. The comments in this file are its specification.
 #
-# Connect with two-party Cap'n Proto RPC; the bootstrap capability is a `Roost`.
+# Connect with two-party Cap'n Proto RPC; the bootstrap capability is a `Roost`. Over TCP, which
+# may be inside TLS 1.3, call `login` first.
 #
 # ATOMICITY  A write is all or nothing, and a request sees one version of each object from start to
 # end. For a table of several shards both hold per shard.
@@ -28,21 +29,23 @@
 # it has not. A read is always safe to repeat, and so is a `put` with `ifVersion`.
 #
 # LIMITS  A message has at most 64 MiB and 512 segments. One that has more, or is not Cap'n Proto,
-# ends the connection. Larger values travel in chunks: see `Uploads` and `Download`. A list of
+# ends the connection. Larger values travel in chunks: see `upload` and `Download`. A list of
 # structs has at most 65,536 elements. A name is 1 to 1,024 bytes of UTF-8 without control
 # characters. The limits on tensors, tables and searches are in roost/limits.hpp. The server stops
 # reading from a client that does not read its answers. Uploads, downloads and large unread answers
 # share one budget of the server's memory, by default half of its host's: a transfer larger than
-# that is exhausted, and one that others leave no room for is overloaded.
+# that is exhausted, and one that others leave no room for is overloaded. When none of a
+# connection's transfers has moved for a minute they may be dropped, and using one is then timeout.
+# A connection that stops for as long in the middle of a message may be ended.
 
 @0xf3071dfc08a57f48;
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("roost::wire");
 
-interface Uploads {
-  # Bytes sent ahead of the request that names them. An upload belongs to its connection and ends
-  # with it. A connection has at most 1,024 at a time.
+interface Connection {
+  # What concerns a connection rather than the node. An upload is bytes sent ahead of the request
+  # that names them. It belongs to its connection, which has at most 65,536, and ends with it.
 
   upload @0 (id :UInt64, size :UInt64, offset :UInt64, data :Data) -> ();
   # Sends the next chunk of `size` bytes in all. The client picks an `id` that it is not using.
@@ -52,9 +55,25 @@ interface Uploads {
   discard @1 (id :UInt64) -> ();
   # Ends an upload, if it exists. A request that succeeds has used up the uploads that it names;
   # after one that fails, discard them.
+
+  login @2 (token :Text) -> ();
+  # Until this succeeds, every other call on a TCP connection is denied. The connection has five
+  # seconds, 8 KiB of messages and one try for it, so wait for the answer before sending much. On
+  # the Unix socket it is not needed, and the token is ignored.
+
+  share @3 () -> ();
+  # Optional, once, and only on the Unix socket. A memfd of 4 MiB whose size is sealed arrives as
+  # SCM_RIGHTS data, no later than the answer. This is the connection's window, through which
+  # `uploadShared` and `readShared` move chunks. Values over 256 KiB are downloads from then on.
+
+  uploadShared @4 (id :UInt64, size :UInt64, offset :UInt64, at :UInt64, length :UInt64) -> ();
+  # As `upload`, of the `length` bytes that lie at `at` in the window until the answer.
+
+  findGpu @5 (identity :Data) -> (number :Int64);
+  # The server's number for a GPU. Unsupported if it cannot pass `GpuTensor`s there to this client.
 }
 
-interface Roost extends(Uploads) {
+interface Roost extends(Connection) {
   # Methods, parameters, fields and enumerants are in the order of their C++ twins in
   # roost/request.hpp and roost/reply.hpp, onto which they are mapped by position. Each method
   # has one more parameter, `timeout`: see DEADLINES.
@@ -124,6 +143,9 @@ struct Download {
 interface Chunks {
   read @0 (offset :UInt64, size :UInt64) -> (data :Data);
   # At most 16 MiB, cut short at the end of the download. Reads may be in flight together.
+
+  readShared @1 (offset :UInt64, size :UInt64, at :UInt64) -> (size :UInt64);
+  # As `read`, but puts the bytes at `at` in the connection's window.
 }
 
 struct Tensor {

@@ -1,111 +1,90 @@
-// The server's thread: accepts connections, and brings the node's replies back to them.
+// The server's thread: checks its options, accepts connections, and stops in good order.
 #include "protocol/server.hpp"
 
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <mutex>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
-#include "protocol/loop.hpp"
+#include "core/fail.hpp"
 #include "protocol/session.hpp"
-#include "protocol/socket_stream.hpp"
+#include "protocol/tcp_socket.hpp"
 #include "protocol/unix_socket.hpp"
 
 namespace roost {
 namespace protocol {
 namespace {
 
-// Turns a client's callbacks, which run on any thread, into promises of this thread's loop.
-class Relay {
- public:
-  Relay(Client client, const Loop& loop) : client_(std::move(client)) {
-    mailbox_->doorbell = loop.doorbell();
+void check_safety(const ServerOptions& options, const HostPort& address) {
+  if (options.token.empty()) {
+    invalid(
+        "listening on {} needs a token; make one with `openssl rand -hex 32`, and pass it by "
+        "--token-file or ROOST_TOKEN",
+        address.text());
   }
-
-  kj::Promise<kj::Own<Reply>> ask(Request request, Deadline deadline) {
-    const std::uint64_t ticket = next_ticket_++;
-    client_.endpoint().submit(std::move(request), {deadline},
-                              [mailbox = mailbox_, ticket](Reply reply) {
-                                std::unique_lock lock(mailbox->mutex);
-                                const bool first = mailbox->replies.empty();
-                                mailbox->replies.emplace_back(ticket, std::move(reply));
-                                lock.unlock();
-                                if (first && std::this_thread::get_id() != mailbox->owner)
-                                  mailbox->doorbell->ring();
-                              });
-    auto pair = kj::newPromiseAndFulfiller<kj::Own<Reply>>();
-    waiting_.emplace(ticket, kj::mv(pair.fulfiller));
-    deliver();  // A brief request has been answered already.
-    return kj::mv(pair.promise);
+  if (options.token.size() < Limits::token_least_bytes ||
+      options.token.size() > Limits::token_bytes) {
+    invalid(
+        "the token is too {}: it must have {} to {} bytes; make one with `openssl rand -hex 32`",
+        options.token.size() > Limits::token_bytes ? "long" : "short", Limits::token_least_bytes,
+        Limits::token_bytes);
   }
-
-  void deliver() {
-    {
-      const std::lock_guard lock(mailbox_->mutex);
-      arrived_.swap(mailbox_->replies);
-    }
-    for (auto& [ticket, reply] : arrived_) {
-      if (auto entry = waiting_.extract(ticket))
-        entry.mapped()->fulfill(kj::heap<Reply>(std::move(reply)));
-    }
-    arrived_.clear();
+  if (options.tls_cert.empty() != options.tls_key.empty()) {
+    invalid("TLS needs a certificate and its key; pass both --tls-cert and --tls-key");
   }
+  if (options.tls_cert.empty() && !address.is_loopback()) {
+    invalid(
+        "listening on {} needs TLS, or the token and the data would cross the network in clear; "
+        "pass --tls-cert and --tls-key, or listen on 127.0.0.1",
+        address.text());
+  }
+}
 
- private:
-  using Replies = std::vector<std::pair<std::uint64_t, Reply>>;
-
-  // Shared with the callbacks, which may run after the server has gone.
-  struct Mailbox {
-    std::thread::id owner = std::this_thread::get_id();
-    std::shared_ptr<Doorbell> doorbell;
-    std::mutex mutex;
-    Replies replies;
-  };
-
-  Client client_;
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-  Replies arrived_;
-  std::uint64_t next_ticket_ = 0;
-  std::unordered_map<std::uint64_t, kj::Own<kj::PromiseFulfiller<kj::Own<Reply>>>> waiting_;
+struct TcpPort {
+  HostPort address;
+  std::optional<Tls> tls;
+  kj::AutoCloseFd listener;
 };
 
-class Acceptor final : kj::TaskSet::ErrorHandler {
+TcpPort open_port(const ServerOptions& options) {
+  TcpPort port;
+  if (options.listen.empty()) {
+    if (options.tls_cert.empty() && options.tls_key.empty()) return port;
+    invalid("TLS is for TCP clients; pass --listen HOST:PORT too, or no certificate and key");
+  }
+  port.address = HostPort::parse(options.listen);
+  check_safety(options, port.address);
+  if (!options.tls_cert.empty()) port.tls = Tls::server(options.tls_cert, options.tls_key);
+  port.listener = listen_tcp(port.address);
+  return port;
+}
+
+class Sessions final : kj::TaskSet::ErrorHandler {
  public:
-  Acceptor(Loop& loop, int listener, Watch& watch, const Ask& ask, TransferBudget& budget)
-      : loop_(loop), listener_(listener), watch_(watch), ask_(ask), budget_(budget), tasks_(*this) {
-    tasks_.add(listen());
+  explicit Sessions(Service& service) : service_(service), tasks_(*this) {}
+
+  /// Accepts connections for as long as the result is kept.
+  kj::Promise<void> accept(int listener, Watch& watch, const Tls* tls) {
+    kj::AutoCloseFd socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    // One at a time, so that a flood leaves turns for the others; and after a pause, if the process
+    // is out of descriptors.
+    auto next = socket.get() >= 0 || errno == ECONNABORTED ? service_.loop.next_round()
+                : errno == EAGAIN                          ? watch.readable()
+                                  : service_.loop.after(std::chrono::milliseconds(20));
+    if (socket.get() >= 0) {
+      tasks_.add(kj::evalNow([&] { return serve_session(service_, kj::mv(socket), tls); }));
+    }
+    return next.then([=, this, &watch] { return accept(listener, watch, tls); });
   }
 
  private:
-  kj::Promise<void> listen() {
-    accept_all();
-    return watch_.readable().then([this] { return listen(); });
-  }
-
-  void accept_all() {
-    while (true) {
-      kj::AutoCloseFd socket(accept4(listener_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-      if (socket.get() < 0) return;
-      auto session = kj::evalNow(
-          [&] { return serve_session(socket_stream(loop_, kj::mv(socket)), ask_, budget_); });
-      // A client that found the process out of descriptors can have this one.
-      tasks_.add(session.then([this] { return kj::evalLast([this] { accept_all(); }); }));
-    }
-  }
-
   // A connection that fails is closed, and concerns no other.
   void taskFailed(kj::Exception&& /*exception*/) override {}
 
-  Loop& loop_;
-  int listener_;
-  Watch& watch_;
-  const Ask& ask_;
-  TransferBudget& budget_;
+  Service& service_;
   kj::TaskSet tasks_;
 };
 
@@ -114,52 +93,96 @@ std::uint64_t host_bytes() {
 }
 
 }  // namespace
-}  // namespace protocol
 
-class RpcServer::Impl {
+class Server {
  public:
-  Impl(Client client, const ServerOptions& options)
+  Server(Client client, const ServerOptions& options)
       : client_(std::move(client)),
+        options_(options),
         path_(options.socket.empty() ? default_socket_path() : options.socket),
-        listener_(path_),
-        watch_(loop_, listener_.fd()),
-        budget_(options.transfer_bytes.value_or(protocol::host_bytes() / 2)),
-        thread_(protocol::start_thread("roost-server", [this] { serve(); })) {}
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
+        port_(open_port(options)),
+        listener_(std::in_place, path_),
+        local_watch_(std::in_place, loop_, listener_->fd()),
+        gate_(options.token, options.login_time, options.connections) {
+    if (port_.listener.get() >= 0) port_watch_.emplace(loop_, port_.listener.get());
+    thread_ = start_thread("roost-server", [this] { serve(); });
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
 
-  ~Impl() {
+  ~Server() {
     stopping_ = true;
     loop_.doorbell()->ring();
     thread_.join();
   }
 
   [[nodiscard]] std::string address() const { return "unix:" + path_; }
+  [[nodiscard]] std::string tcp_address() const {
+    return options_.listen.empty() ? "" : port_.address.text();
+  }
 
  private:
   void serve() {
     kj::WaitScope scope(loop_.events());
-    protocol::Relay relay(client_, loop_);
-    const protocol::Ask ask = std::bind_front(&protocol::Relay::ask, &relay);
+    Service service{loop_, gate_, Relay(client_.endpoint(), loop_),
+                    TransferBudget(options_.transfer_bytes.value_or(host_bytes() / 2)),
+                    options_.transfer_idle};
     {
-      const protocol::Acceptor acceptor(loop_, listener_.fd(), watch_, ask, budget_);
-      while (!stopping_) {
-        loop_.wait();
-        relay.deliver();
-        loop_.run();
-      }
+      Sessions sessions(service);
+      accept_until_stopped(service, sessions);
+      finish_work(service);
     }
     scope.cancelAllDetached();  // Calls in progress outlive their connections.
   }
 
+  void accept_until_stopped(Service& service, Sessions& sessions) {
+    auto accepting = sessions.accept(listener_->fd(), *local_watch_, nullptr);
+    if (port_watch_) {
+      const Tls* tls = port_.tls ? &*port_.tls : nullptr;
+      accepting = accepting.exclusiveJoin(sessions.accept(port_.listener.get(), *port_watch_, tls));
+    }
+    accepting = accepting.eagerlyEvaluate(nullptr);
+    while (!stopping_) turn(service, Deadline::max());
+    accepting = nullptr;
+    local_watch_.reset();
+    listener_.reset();
+    port_watch_.reset();
+    port_.listener = nullptr;
+  }
+
+  void finish_work(Service& service) {
+    const Deadline until = deadline_after(options_.shutdown_time);
+    service.relay.stop();
+    loop_.run();
+    while (!(service.relay.idle() && std::ranges::all_of(service.peers, &Peer::served)) &&
+           Deadline::clock::now() < until) {
+      turn(service, until);
+    }
+  }
+
+  void turn(Service& service, Deadline until) {
+    loop_.wait(until);
+    service.relay.deliver();
+    loop_.run();
+  }
+
   Client client_;  // First, so that the socket has gone before a last copy closes the node.
+  ServerOptions options_;
   std::string path_;
-  protocol::UnixListener listener_;
-  protocol::Loop loop_;
-  protocol::Watch watch_;
-  protocol::TransferBudget budget_;
+  TcpPort port_;
+  std::optional<UnixListener> listener_;
+  Loop loop_;
+  std::optional<Watch> local_watch_;
+  std::optional<Watch> port_watch_;
+  Gate gate_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
+};
+
+}  // namespace protocol
+
+class RpcServer::Impl : public protocol::Server {
+  using Server::Server;
 };
 
 RpcServer::RpcServer(Client client, const ServerOptions& options)
@@ -172,7 +195,7 @@ std::string RpcServer::address() const {
 }
 
 std::string RpcServer::tcp_address() const {
-  return "";
+  return impl_->tcp_address();
 }
 
 }  // namespace roost

@@ -23,6 +23,11 @@ struct ServerOptions {
   std::string tls_key;
   /// Memory for all uploads, downloads and unread answers. By default half of the host's.
   std::optional<std::uint64_t> transfer_bytes;
+  /// See their namesakes in `Limits`.
+  std::size_t connections = Limits::connections;
+  Seconds login_time = Limits::login_time;
+  Seconds transfer_idle = Limits::transfer_idle;
+  Seconds shutdown_time = Limits::shutdown_time;
 };
 
 /// $XDG_RUNTIME_DIR/roost/roost.sock, or else roost-UID/roost.sock under $TMPDIR or /tmp.
@@ -32,12 +37,14 @@ std::string default_socket_path();
 class RpcServer {
  public:
   /// Listens on a socket of mode 0600 by the time that it returns, replacing one that a dead server
-  /// left. Throws `conflict` if the path holds a live socket or any other file.
+  /// left. Throws `conflict` if the path holds a live socket or any other file, or the port is
+  /// taken; and `invalid`, before it listens at all, if the options are not safe.
   explicit RpcServer(Client client, const ServerOptions& options = {});
   RpcServer(const RpcServer&) = delete;
   RpcServer& operator=(const RpcServer&) = delete;
 
-  /// Drops every connection and removes the socket.
+  /// Stops listening, answers the requests that the node has been given, and drops every
+  /// connection. Waits and later requests are `unavailable`.
   ~RpcServer();
 
   /// "unix:PATH", as `connect` takes it.

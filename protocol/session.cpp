@@ -1,203 +1,250 @@
-// The server's side of one connection: turns calls into requests, and keeps its transfers.
+// The server's side of one connection: admits the client, and turns its calls into requests.
 #include "protocol/session.hpp"
 
 #include <roost.capnp.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <memory>
-#include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "core/fail.hpp"
+#include "device/gpu_memory.hpp"
+#include "protocol/answer.hpp"
 #include "protocol/codec.hpp"
 #include "protocol/errors.hpp"
-#include "protocol/frames.hpp"
-#include "roost/limits.hpp"
+#include "protocol/gpu_passing.hpp"
 
 namespace roost::protocol {
 namespace {
 
 using capnp::DynamicStruct;
 using Context = capnp::CallContext<DynamicStruct, DynamicStruct>;
+using Imports = std::vector<std::weak_ptr<void>>;
 
-// Sends what `body` throws to the caller, with its kind.
-template <class Body>
-kj::Promise<void> guarded(Body body) {
+// A node cannot withdraw a `Wait`, so it gets one in spells, which end with the connection.
+constexpr std::chrono::seconds wait_spell(5);
+
+bool timed_out(const Reply& reply) {
+  const auto* error = std::get_if<Error>(&reply);
+  return error != nullptr && error->kind() == ErrorKind::timeout;
+}
+
+// Lets the peer in; or makes what `admit` throws the answer to all its calls, so that a connection
+// gets one guess.
+template <class Admit>
+void try_to_admit(Peer& peer, Admit admit) {
   try {
-    return body();
-  } catch (...) {
-    return to_exception(current_message_error());
+    admit();
+    peer.frames.trust();
+  } catch (const Error& error) {
+    peer.refusal = error;
   }
 }
-
-void keep_until_written(const std::shared_ptr<Frames>& frames, std::shared_ptr<void> owner) {
-  frames->flushed().attach(kj::cp(frames), std::move(owner)).detach([](kj::Exception&&) {});
-}
-
-class Chunks final : public wire::Chunks::Server {
- public:
-  Chunks(std::shared_ptr<Frames> frames, Tensor bytes)
-      : frames_(std::move(frames)), bytes_(std::move(bytes)) {}
-
- protected:
-  kj::Promise<void> read(ReadContext context) override {
-    return guarded([&] {
-      const std::uint64_t offset = context.getParams().getOffset();
-      const std::uint64_t asked = context.getParams().getSize();
-      if (offset > bytes_.bytes()) {
-        invalid("offset {} is past the end of a download of {} bytes", offset, bytes_.bytes());
-      }
-      const std::size_t size = std::min(asked, bytes_.bytes() - offset);
-      if (size > Limits::read_bytes) {
-        invalid("a read asks for {} bytes; the limit is {}", asked, Limits::read_bytes);
-      }
-      auto results = context.getResults(capnp::MessageSize{8, 0});
-      results.adoptData(lend_chunk(context.getResultsOrphanage(), bytes_, offset, size));
-      // The client may release this object while the answer still waits to be written.
-      keep_until_written(frames_, std::make_shared<Tensor>(bytes_));
-      return kj::READY_NOW;
-    });
-  }
-
- private:
-  std::shared_ptr<Frames> frames_;
-  Tensor bytes_;
-};
-
-// The uploads that a connection has begun and not yet used.
-class Uploads {
- public:
-  explicit Uploads(TransferBudget& budget) : budget_(budget) {}
-
-  void append(wire::Uploads::UploadParams::Reader chunk) {
-    const std::uint64_t id = chunk.getId();
-    // It is put back only if this chunk is good.
-    auto known = open_.extract(id);
-    if (open_.size() >= Limits::uploads) {
-      fail(ErrorKind::overloaded, "this connection has {} uploads; use or discard some",
-           open_.size());
-    }
-    const std::size_t received = known ? known.mapped().received : 0;
-    if (chunk.getOffset() != received) {
-      invalid("upload {} has {} bytes, but a chunk starts at {}", id, received, chunk.getOffset());
-    }
-    Tensor bytes = known ? std::move(known.mapped().bytes) : budget_.allocate(chunk.getSize());
-    const auto data = chunk.getData();
-    if (chunk.getSize() != bytes.bytes()) {
-      invalid("the size of upload {} changed from {} to {}", id, bytes.bytes(), chunk.getSize());
-    }
-    if (data.size() > bytes.bytes() - received) {
-      invalid("a chunk ends at {}, past the {} bytes of upload {}", received + data.size(),
-              bytes.bytes(), id);
-    }
-    std::copy(data.begin(), data.end(), reinterpret_cast<kj::byte*>(bytes.data()) + received);
-    open_.emplace(id, Upload{std::move(bytes), received + data.size()});
-  }
-
-  void discard(std::uint64_t id) { open_.erase(id); }
-
-  Tensor take(std::uint64_t id) {
-    auto known = open_.extract(id);
-    if (!known) invalid("there is no upload {}", id);
-    auto& [bytes, received] = known.mapped();
-    if (received < bytes.bytes()) {
-      invalid("upload {} has only {} of its {} bytes", id, received, bytes.bytes());
-    }
-    return std::move(bytes);
-  }
-
- private:
-  struct Upload {
-    Tensor bytes;
-    std::size_t received = 0;
-  };
-
-  TransferBudget& budget_;
-  std::unordered_map<std::uint64_t, Upload> open_;
-};
 
 class Session final : public capnp::DynamicCapability::Server {
  public:
-  Session(std::shared_ptr<Frames> frames, const Ask& ask, TransferBudget& budget)
-      : Server(capnp::Schema::from<wire::Roost>()),
-        frames_(std::move(frames)),
-        ask_(ask),
-        budget_(budget),
-        uploads_(budget) {}
+  explicit Session(std::shared_ptr<Peer> peer)
+      : Server(capnp::Schema::from<wire::Roost>()), peer_(std::move(peer)) {}
 
   // Calls arrive here in the order sent, and each is submitted before the next.
   kj::Promise<void> call(capnp::InterfaceSchema::Method method, Context context) override {
     return guarded([&]() -> kj::Promise<void> {
-      const DynamicStruct::Reader params = context.getParams();
-      if (method.getContainingInterface() == getSchema()) return request(method, params, context);
-      if (method.getProto().getName() == "upload") {
-        uploads_.append(params.as<wire::Uploads::UploadParams>());
-      } else {
-        uploads_.discard(params.as<wire::Uploads::DiscardParams>().getId());
-      }
+      if (!peer_->pass) fail(ErrorKind::unavailable, "the connection has ended");
+      const kj::StringPtr name = method.getProto().getName();
+      if (name == "login") login(context.getParams().as<wire::Connection::LoginParams>());
+      if (peer_->refusal) throw Error(*peer_->refusal);
+      if (!peer_->pass->admitted()) fail(ErrorKind::denied, "call `login` with the token first");
+      if (method.getContainingInterface() == getSchema()) return request(method, context);
+      housekeep(name, context);
       return kj::READY_NOW;
     });
   }
 
  private:
-  kj::Promise<void> request(capnp::InterfaceSchema::Method method, DynamicStruct::Reader params,
-                            Context context) {
-    Request request =
-        decode_request(method.getOrdinal(), params, {[this](auto holder) {
-                         if (!holder.has("upload")) invalid("a request cannot hold a download");
-                         return uploads_.take(holder.get("upload").template as<std::uint64_t>());
-                       }});
-    const Deadline deadline = decode_deadline(params);
+  void login(wire::Connection::LoginParams::Reader params) {
+    if (peer_->refusal || peer_->pass->admitted()) return;
+    const auto token = params.getToken();
+    try_to_admit(*peer_, [&] { peer_->pass->admit({token.begin(), token.size()}); });
+  }
+
+  void housekeep(kj::StringPtr method, Context context) {
+    using Calls = wire::Connection;
+    const DynamicStruct::Reader params = context.getParams();
+    Transfers& transfers = peer_->transfers;
+    if (method == "upload") {
+      const auto chunk = params.as<Calls::UploadParams>();
+      transfers.append(chunk.getId(), chunk.getSize(), chunk.getOffset(),
+                       bytes_of(chunk.getData()));
+    } else if (method == "uploadShared") {
+      const auto chunk = params.as<Calls::UploadSharedParams>();
+      transfers.append(chunk.getId(), chunk.getSize(), chunk.getOffset(),
+                       window_part(*peer_, chunk.getAt(), chunk.getLength()));
+    } else if (method == "discard") {
+      transfers.discard(params.as<Calls::DiscardParams>().getId());
+    } else if (method == "share") {
+      share();
+    } else if (method == "findGpu") {
+      const int number = find_gpu(string_of(params.as<Calls::FindGpuParams>().getIdentity()));
+      context.getResults().as<Calls::FindGpuResults>().setNumber(number);
+    }
+  }
+
+  void need_local(const char* what) const {
+    if (peer_->socket.is_local()) return;
+    fail(ErrorKind::unsupported, "{} is shared only over the Unix socket", what);
+  }
+
+  void share() {
+    need_local("memory");
+    if (peer_->window) invalid("this connection has a window already");
+    kj::AutoCloseFd file = Window::new_file();
+    peer_->window.emplace(file.get());
+    peer_->socket.send_descriptor(kj::mv(file));
+  }
+
+  [[nodiscard]] int find_gpu(const std::string& identity) const {
+    need_local("GPU memory");
+    ucred client{};
+    socklen_t size = sizeof client;
+    getsockopt(peer_->socket.fd(), SOL_SOCKET, SO_PEERCRED, &client, &size);
+    if (client.pid == getpid()) fail(ErrorKind::unsupported, "CUDA IPC needs two processes");
+    return gpu_with_identity(identity);
+  }
+
+  kj::Promise<void> request(capnp::InterfaceSchema::Method method, Context context) {
+    Imports imports;
+    const auto take = [&](DynamicStruct::Reader holder) {
+      if (!holder.has("upload")) invalid("a request cannot hold a download");
+      return peer_->transfers.take(holder.get("upload").as<std::uint64_t>());
+    };
+    const auto map = [&](DynamicStruct::Reader holder, DType dtype, Shape shape) {
+      need_local("GPU memory");
+      GpuTensor tensor = import_from(holder.as<wire::GpuTensor>(), dtype, std::move(shape));
+      imports.push_back(tensor.data);
+      return tensor;
+    };
+    Request request = decode_request(method.getOrdinal(), context.getParams(), {take, map});
+    const Deadline deadline = decode_deadline(context.getParams());
     context.releaseParams();
-    return ask_(std::move(request), deadline).then([this, context](kj::Own<Reply> reply) mutable {
+    if (const auto* get = std::get_if<Get>(&request); get && get->options.gpu) {
+      need_local("GPU memory");
+    }
+    const auto* parked = std::get_if<Wait>(&request);
+    auto answered = parked ? wait(*parked, deadline) : ask(std::move(request), deadline);
+    return answered.then([this, context, imports = std::move(imports)](
+                             kj::Own<Reply> reply) mutable -> kj::Promise<void> {
       if (const auto* error = std::get_if<Error>(reply.get())) {
-        return kj::Promise<void>(to_exception(*error));
+        // After a timeout the node may still be reading what the client frees on our answer.
+        if (!timed_out(*reply)) imports.clear();
+        return unmapped(std::move(imports)).then([failure = to_exception(*error)]() mutable {
+          return kj::Promise<void>(kj::mv(failure));
+        });
       }
-      return guarded([&] { return answer(*reply, context.getResults()); });
+      if (!peer_->pass) return kj::READY_NOW;
+      return guarded([&]() -> kj::Promise<void> {
+        answer(peer_, std::move(*reply), context.getResults());
+        return kj::READY_NOW;
+      });
     });
   }
 
-  kj::Promise<void> answer(const Reply& reply, DynamicStruct::Builder results) {
-    const std::size_t bytes = encode(reply, results, {std::bind_front(&Session::offer, this)});
-    // Answers pile up for a client that reads slowly. Those to writes are small, and never refused.
-    constexpr std::size_t free_bytes = std::size_t{64} << 10;
-    if (bytes > free_bytes) keep_until_written(frames_, budget_.charge(bytes));
-    return kj::READY_NOW;
+  // No two live sessions have the same address, in this server or in any other of the node's.
+  Relay::Answer ask(Request request, Deadline deadline) {
+    return peer_->service.relay.ask(std::move(request),
+                                    {deadline, reinterpret_cast<std::uintptr_t>(this)});
   }
 
-  void offer(DynamicStruct::Builder holder, Tensor bytes) {
-    auto download = holder.init("download").as<wire::Download>();
-    download.setSize(bytes.bytes());
-    download.setChunks(kj::heap<Chunks>(frames_, budget_.hold(std::move(bytes))));
+  Relay::Answer wait(const Wait& request, Deadline deadline) {
+    const Deadline until = std::min(deadline, deadline_after(wait_spell));
+    return ask(request, until).then([=, this](kj::Own<Reply> reply) -> Relay::Answer {
+      const bool again = until < deadline && timed_out(*reply) && peer_->pass;
+      if (again) return wait(request, deadline);
+      return kj::mv(reply);
+    });
   }
 
-  std::shared_ptr<Frames> frames_;
-  const Ask& ask_;
-  TransferBudget& budget_;
-  Uploads uploads_;
+  kj::Promise<void> unmapped(Imports imports) {
+    std::erase_if(imports, [](const auto& import) { return import.expired(); });
+    if (imports.empty()) return kj::READY_NOW;
+    return peer_->service.loop.after(std::chrono::milliseconds(10))
+        .then([this, imports = std::move(imports)] { return unmapped(imports); });
+  }
+
+  std::shared_ptr<Peer> peer_;
 };
 
-struct Connection {
-  Connection(kj::Own<kj::AsyncIoStream> stream, const Ask& ask, TransferBudget& budget)
-      : frames(std::make_shared<Frames>(kj::mv(stream), Frames::Side::SERVER)),
-        network(*frames, Frames::Side::SERVER, Frames::reader_options()),
-        rpc(capnp::makeRpcServer(network, kj::heap<Session>(frames, ask, budget))) {
+class Connection {
+ public:
+  explicit Connection(std::shared_ptr<Peer> peer)
+      : peer_(std::move(peer)),
+        network_(peer_->frames, Frames::Side::SERVER, Frames::reader_options()),
+        rpc_(capnp::makeRpcServer(network_, kj::heap<Session>(peer_))) {
     // Reading pauses while unanswered calls hold this much.
-    rpc.setFlowLimit(Limits::message_bytes / sizeof(capnp::word));
+    rpc_.setFlowLimit(Limits::message_bytes / sizeof(capnp::word));
+    peer_->service.peers.insert(peer_.get());
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  ~Connection() {
+    peer_->service.peers.erase(peer_.get());
+    peer_->transfers.clear();
+    peer_->pass.reset();
   }
 
-  std::shared_ptr<Frames> frames;
-  capnp::TwoPartyVatNetwork network;
-  capnp::RpcSystem<capnp::rpc::twoparty::VatId> rpc;
+  kj::Promise<void> run() { return network_.onDisconnect().exclusiveJoin(watch_for_stalls()); }
+
+ private:
+  kj::Promise<void> watch_for_stalls() {
+    const Service& service = peer_->service;
+    return service.loop.after(service.transfer_idle)
+        .then([this, before = peer_->socket.bytes_moved()] {
+          if (peer_->frames.within_message() && peer_->socket.bytes_moved() == before) {
+            peer_->socket.hang_up();
+          }
+          peer_->transfers.sweep();
+          return watch_for_stalls();
+        });
+  }
+
+  std::shared_ptr<Peer> peer_;
+  capnp::TwoPartyVatNetwork network_;
+  capnp::RpcSystem<capnp::rpc::twoparty::VatId> rpc_;
 };
+
+kj::Promise<Transport> open_transport(kj::Own<SocketStream> socket, const Tls* tls) {
+  SocketStream& plain = *socket;
+  if (tls == nullptr) return Transport{plain, kj::mv(socket)};
+  // A client that does not speak TLS is told so in a way that it understands.
+  return plain.peek().then([tls, socket = kj::mv(socket)](int byte) mutable {
+    return byte == Tls::first_byte ? tls->accept(kj::mv(socket))
+                                   : open_transport(kj::mv(socket), nullptr);
+  });
+}
 
 }  // namespace
 
-kj::Promise<void> serve_session(kj::Own<kj::AsyncIoStream> stream, const Ask& ask,
-                                TransferBudget& budget) {
-  auto connection = kj::heap<Connection>(kj::mv(stream), ask, budget);
-  auto ended = connection->network.onDisconnect();
-  return ended.attach(kj::mv(connection));
+kj::Promise<void> serve_session(Service& service, kj::AutoCloseFd socket, const Tls* tls) {
+  auto stream = kj::heap<SocketStream>(service.loop, kj::mv(socket));
+  auto pass = std::make_unique<Gate::Pass>(service.gate, *stream);
+  return open_transport(kj::mv(stream), tls)
+      .then([&service, tls, pass = std::move(pass)](Transport transport) mutable {
+        const bool in_clear = transport.stream.get() == &transport.socket;
+        auto peer = std::make_shared<Peer>(service, kj::mv(transport), std::move(pass));
+        peer->frames.distrust();
+        if (tls != nullptr && in_clear) {
+          peer->refusal.emplace(ErrorKind::denied,
+                                "this port needs TLS; give the authority of its certificate as "
+                                "`ca` (--ca, ROOST_CA)");
+        }
+        // Only this user can open the socket's file.
+        if (peer->socket.is_local()) try_to_admit(*peer, [&] { peer->pass->admit(); });
+        auto connection = kj::heap<Connection>(std::move(peer));
+        auto ended = connection->run();
+        return ended.attach(kj::mv(connection));
+      });
 }
 
 }  // namespace roost::protocol

@@ -1,20 +1,12 @@
-// The server's side of one connection: turns calls into requests, and keeps its transfers.
+// The server's side of one connection: admits the client, and turns its calls into requests.
 #pragma once
 
-#include <kj/async-io.h>
-
-#include <functional>
-
-#include "protocol/transfer_budget.hpp"
-#include "roost/client.hpp"
+#include "protocol/peer.hpp"
+#include "protocol/tls.hpp"
 
 namespace roost::protocol {
 
-/// Submits a request before it returns.
-using Ask = std::function<kj::Promise<kj::Own<Reply>>(Request, Deadline)>;
-
-/// Serves `stream` until the peer goes. `ask` and `budget` outlive every promise of the loop.
-kj::Promise<void> serve_session(kj::Own<kj::AsyncIoStream> stream, const Ask& ask,
-                                TransferBudget& budget);
+/// Serves `socket` until the client goes; over `tls`, unless that is null.
+kj::Promise<void> serve_session(Service& service, kj::AutoCloseFd socket, const Tls* tls);
 
 }  // namespace roost::protocol

@@ -1,117 +1,18 @@
 // Bytes and calls that Roost's own client never sends, written straight to the server's socket.
-#include <capnp/rpc.capnp.h>
-#include <capnp/serialize.h>
-#include <fcntl.h>
-#include <roost.capnp.h>
-#include <sys/socket.h>
+#include <sys/mman.h>
 
-#include <array>
+#include <cmath>
 
 #include "protocol/codec.hpp"
-#include "protocol/unix_socket.hpp"
-#include "tests/protocol/support.hpp"
+#include "protocol/window.hpp"
+#include "tests/protocol/raw_peer.hpp"
 
 namespace roost::test {
-namespace {
-
-using wire::Roost;
-using Upload = wire::Uploads::UploadParams;
-
-constexpr std::uint64_t mib = 1 << 20;
-
-std::string bytes_of(capnp::MessageBuilder& message) {
-  const auto words = capnp::messageToFlatArray(message);
-  return {words.asChars().begin(), words.asChars().end()};
-}
-
-// A blocking connection that has asked for the bootstrap capability, as question 0.
-class Peer {
- public:
-  explicit Peer(const std::string& path) : socket_(protocol::connect_unix(path)) {
-    const timeval patience{.tv_sec = 30};
-    fcntl(socket_.get(), F_SETFL, 0);
-    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    capnp::MallocMessageBuilder message;
-    message.initRoot<capnp::rpc::Message>().initBootstrap();
-    write(bytes_of(message));
-    capnp::StreamFdMessageReader(socket_.get()).getRoot<capnp::rpc::Message>();
-  }
-
-  void write(const std::string& bytes) {
-    send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-  }
-
-  // The bytes of a call, whose parameters `fill` sets.
-  template <class Interface = Roost, class Fill>
-  std::string call(const char* name, Fill fill) {
-    const auto method = capnp::Schema::from<Interface>().getMethodByName(name);
-    capnp::MallocMessageBuilder message;
-    auto call = message.initRoot<capnp::rpc::Message>().initCall();
-    call.setQuestionId(++questions_);
-    call.initTarget().initPromisedAnswer();
-    call.setInterfaceId(capnp::typeId<Interface>());
-    call.setMethodId(method.getOrdinal());
-    fill(call.initParams().getContent().initAs<capnp::DynamicStruct>(method.getParamType()));
-    return bytes_of(message);
-  }
-
-  // The reason that the next answer gives for failing, or "ok".
-  std::string answer() {
-    capnp::StreamFdMessageReader message(socket_.get());
-    const auto root = message.getRoot<capnp::rpc::Message>();
-    if (root.isAbort()) return root.getAbort().getReason().cStr();
-    return root.getReturn().isException() ? root.getReturn().getException().getReason().cStr()
-                                          : "ok";
-  }
-
-  std::string put(const std::function<void(wire::Tensor::Builder)>& fill) {
-    write(call("put", [&](capnp::DynamicStruct::Builder params) {
-      fill(params.as<Roost::PutParams>().initValue().initTensor());
-    }));
-    return answer();
-  }
-
-  std::string upload(std::uint64_t id, std::uint64_t size, std::uint64_t offset,
-                     const std::string& data) {
-    write(call<wire::Uploads>("upload", [&](capnp::DynamicStruct::Builder params) {
-      auto chunk = params.as<Upload>();
-      chunk.setId(id);
-      chunk.setSize(size);
-      chunk.setOffset(offset);
-      std::ranges::copy(data, chunk.initData(data.size()).begin());
-    }));
-    return answer();
-  }
-
-  // Stops writing, and says whether the server then ends the connection.
-  bool finish() {
-    shutdown(socket_.get(), SHUT_WR);
-    std::array<char, 4096> ignored{};
-    ssize_t count = 0;
-    while ((count = recv(socket_.get(), ignored.data(), ignored.size(), 0)) > 0) {
-    }
-    return count == 0 || errno == ECONNRESET;
-  }
-
- private:
-  kj::AutoCloseFd socket_;
-  std::uint32_t questions_ = 0;
-};
-
-std::string header(const std::vector<std::uint32_t>& entries) {
-  return {reinterpret_cast<const char*>(entries.data()), entries.size() * sizeof(std::uint32_t)};
-}
-
-void check_says(const std::string& answer, const std::string& start) {
-  BOOST_TEST(answer.substr(0, start.size()) == start);
-}
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(messages, Scripted)
 
 BOOST_AUTO_TEST_CASE(malformed_tensors_are_invalid_and_never_reach_the_node) {
-  Peer peer(path());
+  RawPeer peer(path());
   const auto shaped = [&](const Shape& shape, unsigned bytes, std::uint16_t dtype = 11) {
     return peer.put([&](wire::Tensor::Builder tensor) {
       tensor.setDtype(static_cast<wire::DType>(dtype));
@@ -133,7 +34,7 @@ BOOST_AUTO_TEST_CASE(malformed_tensors_are_invalid_and_never_reach_the_node) {
 }
 
 BOOST_AUTO_TEST_CASE(a_long_list_of_structs_is_invalid) {
-  Peer peer(path());
+  RawPeer peer(path());
   peer.write(peer.call("deleteRows", [](capnp::DynamicStruct::Builder params) {
     params.as<Roost::DeleteRowsParams>().initRows().initWhere().initTerms(65'537);
   }));
@@ -141,7 +42,7 @@ BOOST_AUTO_TEST_CASE(a_long_list_of_structs_is_invalid) {
 }
 
 BOOST_AUTO_TEST_CASE(uploads_must_come_whole_and_in_order) {
-  Peer peer(path());
+  RawPeer peer(path());
   const auto begin = [&] { BOOST_TEST(peer.upload(1, 8, 0, "abcd") == "ok"); };
   const auto use = [&] { return peer.put([](auto tensor) { tensor.setUpload(1); }); };
   begin();
@@ -154,7 +55,7 @@ BOOST_AUTO_TEST_CASE(uploads_must_come_whole_and_in_order) {
   check_says(use(), "invalid: upload 1 has only 4 of its 8 bytes");
   begin();
   BOOST_TEST(peer.upload(1, 8, 4, "efgh") == "ok");
-  check_says(Peer(path()).put([](auto tensor) { tensor.setUpload(1); }), "invalid: there is no");
+  check_says(RawPeer(path()).put([](auto tensor) { tensor.setUpload(1); }), "invalid: there is no");
   check_says(use(), "invalid: `tensor` has 8 bytes of data");
   check_says(peer.upload(1, ~0ULL, 0, ""), "exhausted");
 
@@ -166,16 +67,18 @@ BOOST_AUTO_TEST_CASE(uploads_must_come_whole_and_in_order) {
   }));
   check_says(peer.answer(), "invalid: string 0 runs past the end");
 
-  for (int id = 0; id < 65'536; ++id) BOOST_REQUIRE(peer.upload(id, 1, 0, "") == "ok");
+  for (int id = 0; id < 65'536; ++id) {
+    if (peer.upload(id, 1, 0, "") != "ok") BOOST_FAIL("upload " << id);
+  }
   check_says(peer.upload(65'536, 1, 0, ""), "overloaded");
   BOOST_CHECK(node->idle());
 }
 
 BOOST_AUTO_TEST_CASE(a_client_that_vanishes_leaves_no_transfer_behind) {
   serve(16 * mib);
-  Peer next(path());
+  RawPeer next(path());
   {
-    Peer peer(path());
+    RawPeer peer(path());
     BOOST_TEST(peer.upload(1, 6 * mib, 0, "abc") == "ok");
     peer.write(peer.call("get", [](auto) {}));
     node->next().done(Fetched{noise(6 * mib)});
@@ -186,9 +89,63 @@ BOOST_AUTO_TEST_CASE(a_client_that_vanishes_leaves_no_transfer_behind) {
   BOOST_TEST(next.upload(1, 16 * mib, 0, "") == "ok");
 }
 
+BOOST_AUTO_TEST_CASE(a_client_that_stalls_leaves_no_transfer_behind) {
+  serve({.transfer_bytes = 16 * mib, .transfer_idle = Seconds(0.1), .shutdown_time = {}});
+  RawPeer next(path());
+  const auto all_is_free = [&] {
+    return next.upload(1, 16 * mib, 0, "") == "ok" && next.ask("discard", {{"id", 1}}) == "ok";
+  };
+  RawPeer between_chunks(path());
+  BOOST_TEST(between_chunks.upload(1, 6 * mib, 0, "abc") == "ok");
+  BOOST_CHECK(eventually(all_is_free));
+  check_says(between_chunks.upload(1, 6 * mib, 3, "d"), "timeout: the server dropped the upload");
+
+  RawPeer within_message(path());
+  within_message.write(header({0, mib}) + "abc");
+  BOOST_CHECK(within_message.ended());
+
+  RawPeer deaf(path());
+  std::vector<Callback> pending;
+  for (int i = 0; i < 4; ++i) {
+    deaf.write(deaf.call("get", [](auto) {}));
+    pending.push_back(node->next().done);
+  }
+  for (int i = 0; i < 4; ++i) pending[i](Fetched{noise(i == 0 ? 6 * mib : 3 * mib)});
+  client.remove("w");
+  BOOST_CHECK(eventually(all_is_free));
+}
+
+BOOST_AUTO_TEST_CASE(a_window_cannot_be_resized_or_overrun) {
+  RawPeer peer(path());
+  const auto chunk = [&](std::uint64_t at, std::uint64_t length) {
+    return peer.ask("uploadShared", {{"size", 4}, {"at", at}, {"length", length}});
+  };
+  check_says(chunk(0, 4), "invalid: this connection has no window");
+  BOOST_TEST(peer.ask("share") == "ok");
+  check_says(peer.ask("share"), "invalid: this connection has a window already");
+  check_says(chunk(4 * mib - 3, 4), "invalid: 4 bytes at 4194301 do not lie within");
+  check_says(chunk(~0ULL, 4), "invalid: 4 bytes at");
+  check_says(chunk(1, ~0ULL), "invalid: 18446744073709551615 bytes at");
+  BOOST_TEST(chunk(4 * mib - 4, 4) == "ok");
+
+  const kj::AutoCloseFd sealed = protocol::Window::new_file();
+  BOOST_TEST(ftruncate(sealed.get(), 0) == -1);
+  const kj::AutoCloseFd unsealed(memfd_create("test", MFD_ALLOW_SEALING));
+  BOOST_REQUIRE(ftruncate(unsealed.get(), protocol::Window::bytes) == 0);
+  CHECK_FAILS(protocol::Window(unsealed.get()), invalid, "sealed");
+}
+
+BOOST_AUTO_TEST_CASE(a_timeout_that_is_no_time_is_invalid) {
+  RawPeer peer(path());
+  for (const double timeout : {-1.0, std::nan("")}) {
+    peer.write(peer.call("get", [&](auto params) { params.set("timeout", timeout); }));
+    check_says(peer.answer(), "invalid: the timeout is");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(answers_that_nobody_reads_are_bounded_and_hold_up_no_other_client) {
   serve(16 * mib);
-  Peer peer(path());
+  RawPeer peer(path());
   std::vector<Callback> pending;
   for (int i = 0; i < 10; ++i) {
     peer.write(peer.call("get", [](auto) {}));
@@ -201,7 +158,7 @@ BOOST_AUTO_TEST_CASE(answers_that_nobody_reads_are_bounded_and_hold_up_no_other_
 }
 
 BOOST_AUTO_TEST_CASE(a_request_outlives_its_client) {
-  Peer peer(path());
+  RawPeer peer(path());
   peer.write(peer.call("put", [](auto params) {
     protocol::encode(Put{"w", Tensor{4, 9}}, params, {});
   }));
@@ -219,7 +176,7 @@ BOOST_AUTO_TEST_CASE(an_oversized_header_ends_the_connection_at_once) {
            {header({1, 0xffffffff, 2, 0}), "invalid: a message has 34359738392 bytes"},
            {header({0, 8 * mib}), "invalid: a message has 67108872 bytes"},
            {"GET / HTTP/1.1\r\n\r\n", "invalid: a message has"}}) {
-    Peer peer(path());
+    RawPeer peer(path());
     peer.write(entries);
     check_says(peer.answer(), reason);
     BOOST_CHECK(peer.finish());
@@ -228,7 +185,7 @@ BOOST_AUTO_TEST_CASE(an_oversized_header_ends_the_connection_at_once) {
 }
 
 BOOST_AUTO_TEST_CASE(a_message_may_arrive_a_byte_at_a_time) {
-  Peer peer(path());
+  RawPeer peer(path());
   for (const char byte : peer.call("delete", [](auto) {})) {
     peer.write({byte});
     client.remove("w");  // By its answer, the server has had the chance to read that byte.
@@ -242,7 +199,7 @@ BOOST_AUTO_TEST_CASE(damaged_messages_never_bring_the_server_down) {
   const Request upsert = Upsert{"t", {1}, {2, 3}, {{"n", Tensor{4}}, {"s", Strings{"x", "y"}}}};
   std::mt19937 random(5);
   for (int round = 0; round < 3000; ++round) {
-    Peer peer(path());
+    RawPeer peer(path());
     std::string bytes = peer.call(round % 2 == 0 ? "search" : "upsert", [&](auto params) {
       protocol::encode(round % 2 == 0 ? search : upsert, params, {});
     });

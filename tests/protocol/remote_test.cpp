@@ -11,7 +11,6 @@
 
 namespace roost::test {
 
-constexpr std::int64_t mib = 1 << 20;
 constexpr std::int64_t inline_bytes = Limits::inline_bytes;
 
 BOOST_FIXTURE_TEST_SUITE(remote, Scripted)
@@ -29,7 +28,8 @@ BOOST_AUTO_TEST_CASE(every_kind_of_error_keeps_its_kind_and_message) {
 
 BOOST_AUTO_TEST_CASE(tensors_of_any_size_and_alignment_arrive_intact_both_ways) {
   const Tensor all = noise(10 * mib);
-  for (const std::int64_t size : {0L, 1L, 40'000L, inline_bytes, inline_bytes + 1, 9 * mib}) {
+  for (const std::int64_t size :
+       {0L, 1L, 40'000L, mib / 4 + 1, mib, inline_bytes, inline_bytes + 1, 9 * mib}) {
     for (const int shift : {0, 3}) {
       const Tensor sent = Tensor::view(DType::uint8, {size}, all.data() + shift);
       auto put = client.async(Put{"w", sent});
@@ -74,6 +74,43 @@ BOOST_AUTO_TEST_CASE(many_values_that_together_outgrow_a_message_travel_in_chunk
   auto names = client.async(List{});
   node->next().done(Names{texts});
   BOOST_CHECK(names.get().names == texts);
+}
+
+BOOST_AUTO_TEST_CASE(a_tuple_of_very_many_fields_arrives_intact) {
+  const Tensor all = noise(mib);
+  Tuple fields;
+  for (int i = 0; i < 5000; ++i) {
+    fields.push_back({std::to_string(i), Tensor::view(DType::uint8, {4000}, all.data() + i)});
+  }
+  auto put = client.async(Put{"w", fields});
+  auto asked = node->next();
+  asked.done(Version{1});
+  put.get();
+  auto got = client.async(Get{"w"});
+  node->next().done(Fetched{std::get<Put>(asked.request).value});
+  BOOST_CHECK(std::ranges::equal(
+      std::get<Tuple>(got.get().value), fields, [](const Field& a, const Field& b) {
+        return a.name == b.name && same(std::get<Tensor>(a.tensor), std::get<Tensor>(b.tensor));
+      }));
+}
+
+BOOST_AUTO_TEST_CASE(later_transfers_do_not_change_what_either_side_has_received) {
+  std::vector<Request> requests;
+  std::vector<Fetched> replies;
+  for (unsigned seed = 0; seed < 3; ++seed) {
+    auto put = client.async(Put{"w", noise(mib, seed)});
+    auto got = client.async(Get{"w"});
+    auto asked = node->next();
+    requests.push_back(asked.request);
+    asked.done(Version{1});
+    node->next().done(Fetched{noise(mib, 10 + seed)});
+    replies.push_back(got.get());
+  }
+  for (unsigned seed = 0; seed < 3; ++seed) {
+    BOOST_CHECK(puts(requests[seed], noise(mib, seed)));
+    BOOST_CHECK(!std::get<Tensor>(std::get<Put>(requests[seed]).value).is_view());
+    BOOST_CHECK(same(replies[seed], noise(mib, 10 + seed)));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(requests_arrive_in_the_order_sent_and_may_be_answered_in_any) {
@@ -225,7 +262,10 @@ BOOST_AUTO_TEST_CASE(a_forked_child_cannot_disturb_its_parents_connection) {
 }
 
 BOOST_AUTO_TEST_CASE(addresses_that_name_no_socket_are_refused) {
-  CHECK_FAILS(connect("node.invalid:7000"), unsupported, "unix:PATH");
+  for (const char* address : {"localhost", ":1", "localhost:", "localhost:65536", "localhost:-1",
+                              "::1:1", "localhost:1x", "local host:1"}) {
+    CHECK_FAILS(connect(address, {token}), invalid, "HOST:PORT");
+  }
   CHECK_FAILS(connect(path()), invalid, "unix:PATH");
   CHECK_FAILS(connect("unix:"), invalid, "empty");
   CHECK_FAILS(connect("unix:" + path(std::string(200, 'x'))), invalid, "too long");

@@ -10,12 +10,46 @@
 #include <optional>
 #include <random>
 #include <string>
+#include <thread>
 
 #include "protocol/server.hpp"
 #include "roost/roost.hpp"
 #include "tests/support/errors.hpp"
 
 namespace roost::test {
+
+constexpr std::int64_t mib = 1 << 20;
+inline const std::string token = "correct-horse-battery";
+
+/// Asks until `ready` says yes, for a state that no event announces.
+template <class Ready>
+bool eventually(Ready ready) {
+  for (const Deadline end = deadline_after(Seconds(30)); Deadline::clock::now() < end;) {
+    if (ready()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return false;
+}
+
+/// Sets or clears an environment variable for a scope.
+class Variable {
+ public:
+  Variable(const char* name, const std::optional<std::string>& value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    set(value);
+  }
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+  ~Variable() { set(old_); }
+
+ private:
+  void set(const std::optional<std::string>& value) const {
+    value ? setenv(name_, value->c_str(), 1) : unsetenv(name_);
+  }
+
+  const char* name_;
+  std::optional<std::string> old_;
+};
 
 class SocketFolder {
  public:
@@ -42,6 +76,7 @@ class ScriptedNode final : public Endpoint {
   };
 
   void submit(Request request, const CallOptions& options, Callback done) override {
+    { const std::lock_guard thawed(frozen); }
     if (std::holds_alternative<Delete>(request)) return done(Done{});
     const std::lock_guard lock(mutex_);
     asked_.push_back({std::move(request), options, std::move(done)});
@@ -68,6 +103,9 @@ class ScriptedNode final : public Endpoint {
     return asked_.empty();
   }
 
+  /// While a test holds this, the next request stops the server's thread.
+  std::mutex frozen;
+
  private:
   std::mutex mutex_;
   std::condition_variable arrived_;
@@ -76,13 +114,19 @@ class ScriptedNode final : public Endpoint {
 
 /// A client of a served `ScriptedNode`.
 struct Scripted : SocketFolder {
-  void serve(std::optional<std::uint64_t> transfer_bytes = {}) {
+  void serve(ServerOptions options = {.shutdown_time = {}}) {
     server.reset();
-    server.emplace(Client(node), ServerOptions{.socket = path(), .transfer_bytes = transfer_bytes});
+    options.socket = path();
+    server.emplace(Client(node), options);
+  }
+
+  void serve(std::uint64_t transfer_bytes) {
+    serve({.transfer_bytes = transfer_bytes, .shutdown_time = {}});
   }
 
   std::shared_ptr<ScriptedNode> node = std::make_shared<ScriptedNode>();
-  std::optional<RpcServer> server{std::in_place, Client(node), ServerOptions{path()}};
+  std::optional<RpcServer> server{std::in_place, Client(node),
+                                  ServerOptions{.socket = path(), .shutdown_time = {}}};
   Client client = connect(server->address());
 };
 

@@ -1,0 +1,87 @@
+// Passes tensors in GPU memory between processes.
+#include "protocol/gpu_passing.hpp"
+
+#include <utility>
+
+#include "core/fail.hpp"
+#include "device/gpu_memory.hpp"
+#include "protocol/codec.hpp"
+
+namespace roost::protocol {
+namespace {
+
+// Calls `visit` with each tensor of that type, and the variant that holds it.
+template <class Kind, class Visitor>
+void for_each(Value& value, Visitor visit) {
+  const auto one = [&](auto& slot) {
+    if (auto* tensor = std::get_if<Kind>(&slot)) visit(*tensor, slot);
+  };
+  if (auto* tuple = std::get_if<Tuple>(&value)) {
+    for (Field& field : *tuple) one(field.tensor);
+  } else {
+    one(value);
+  }
+}
+
+std::optional<int> wanted_gpu(const Request& request) {
+  const auto* get = std::get_if<Get>(&request);
+  if (get == nullptr || !get->options.gpu) return std::nullopt;
+  const std::int64_t gpu = *get->options.gpu;
+  if (gpu < 0 || !std::in_range<int>(gpu)) invalid("there is no GPU {}", gpu);
+  return static_cast<int>(gpu);
+}
+
+}  // namespace
+
+std::optional<int> unknown_gpu(Request& request, const GpuNumbers& known) {
+  std::optional<int> unknown = wanted_gpu(request);
+  if (unknown && known.contains(*unknown)) unknown.reset();
+  if (auto* put = std::get_if<Put>(&request)) {
+    for_each<GpuTensor>(put->value, [&](const GpuTensor& tensor, auto&) {
+      if (!known.contains(tensor.gpu)) unknown = tensor.gpu;
+    });
+  }
+  return unknown;
+}
+
+std::optional<int> translate_gpus(Request& request, const GpuNumbers& known) {
+  if (auto* put = std::get_if<Put>(&request)) {
+    for_each<GpuTensor>(put->value, [&](const GpuTensor& tensor, auto& slot) {
+      check_gpu_tensor(tensor);
+      // The caller's allocation may hold other tensors, and a handle would show the server all.
+      if (known.at(tensor.gpu) && tensor.bytes() > 0) {
+        slot = clone(tensor, tensor.gpu);
+      } else {
+        slot = to_host(tensor);
+      }
+    });
+  }
+  const std::optional<int> wanted = wanted_gpu(request);
+  if (wanted) std::get<Get>(request).options.gpu = known.at(*wanted);
+  return wanted;
+}
+
+void move_to_gpu(Reply& reply, int gpu) {
+  for_each<Tensor>(std::get<Fetched>(reply).value,
+                   [&](const Tensor& tensor, auto& slot) { slot = to_gpu(tensor, gpu); });
+}
+
+void move_empty_to_host(Reply& reply) {
+  auto* fetched = std::get_if<Fetched>(&reply);
+  if (fetched == nullptr) return;
+  for_each<GpuTensor>(fetched->value, [](const GpuTensor& tensor, auto& slot) {
+    if (tensor.bytes() == 0) slot = Tensor(tensor.dtype, tensor.shape);
+  });
+}
+
+void export_to(wire::GpuTensor::Builder holder, const GpuTensor& tensor) {
+  holder.setGpu(data_of(gpu_identity(tensor.gpu)));
+  holder.setHandle(data_of(export_gpu_tensor(tensor)));
+}
+
+GpuTensor import_from(wire::GpuTensor::Reader holder, DType dtype, Shape shape) {
+  const int gpu = gpu_with_identity(string_of(holder.getGpu()));
+  return import_gpu_tensor(string_of(holder.getHandle()), dtype, std::move(shape), gpu);
+}
+
+}  // namespace roost::protocol

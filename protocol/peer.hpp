@@ -1,0 +1,54 @@
+// What the server keeps for one connection.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_set>
+
+#include "protocol/frames.hpp"
+#include "protocol/gate.hpp"
+#include "protocol/relay.hpp"
+#include "protocol/transfers.hpp"
+#include "protocol/window.hpp"
+
+namespace roost::protocol {
+
+struct Peer;
+
+/// What a server's connections share. It outlives every promise of the loop.
+struct Service {
+  Loop& loop;
+  Gate& gate;
+  Relay relay;
+  TransferBudget budget;
+  Seconds transfer_idle;
+  std::unordered_set<const Peer*> peers;
+};
+
+/// Calls in progress and capabilities share it, so it may outlast its connection.
+struct Peer {
+  Peer(Service& service, Transport transport, std::unique_ptr<Gate::Pass> pass)
+      : service(service),
+        socket(transport.socket),
+        frames(kj::mv(transport.stream), Frames::Side::SERVER),
+        transfers(service.budget),
+        pass(std::move(pass)) {}
+
+  /// Whether it has been sent all that it asked for.
+  [[nodiscard]] bool served() const {
+    return !frames.writing() && transfers.delivered() && leases == 0;
+  }
+
+  Service& service;
+  SocketStream& socket;
+  Frames frames;
+  Transfers transfers;
+  std::optional<Window> window;
+  std::size_t leases = 0;
+  /// Null once the connection has ended.
+  std::unique_ptr<Gate::Pass> pass;
+  /// If set, the answer to every call.
+  std::optional<Error> refusal;
+};
+
+}  // namespace roost::protocol
