@@ -49,7 +49,8 @@ struct TcpPort {
   kj::AutoCloseFd listener;
 };
 
-TcpPort open_port(const ServerOptions& options) {
+// All but the listener.
+TcpPort checked_port(const ServerOptions& options) {
   TcpPort port;
   if (options.listen.empty()) {
     if (options.tls_cert.empty() && options.tls_key.empty()) return port;
@@ -58,7 +59,12 @@ TcpPort open_port(const ServerOptions& options) {
   port.address = HostPort::parse(options.listen);
   check_safety(options, port.address);
   if (!options.tls_cert.empty()) port.tls = Tls::server(options.tls_cert, options.tls_key);
-  port.listener = listen_tcp(port.address);
+  return port;
+}
+
+TcpPort open_port(const ServerOptions& options) {
+  TcpPort port = checked_port(options);
+  if (!options.listen.empty()) port.listener = listen_tcp(port.address);
   return port;
 }
 
@@ -180,6 +186,10 @@ class Server {
 };
 
 }  // namespace protocol
+
+void check_server_options(const ServerOptions& options) {
+  protocol::checked_port(options);
+}
 
 class RpcServer::Impl : public protocol::Server {
   using Server::Server;
