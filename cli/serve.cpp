@@ -39,6 +39,7 @@ ServerOptions server_options(const Common& common, const ServeArgs& args) {
   if (!args.listen.empty() || !common.token_file.empty()) {
     options.token = find_token(common).value_or("");
   }
+  check_server_options(options);
   return options;
 }
 

@@ -90,7 +90,7 @@ def test_a_killed_server_keeps_every_acknowledged_write_and_no_part_of_another(
     devices = main_device if seed == 1 else "cpu:0,cpu:1"
     with running(data, devices=devices) as server:
         writers = make_writers(server.db, seed)
-    for _ in range(8):
+    for _ in range(15):
         with running(data, devices=devices) as server:
             check_latest(writers, server.db)
             with at_work(writers, server.address) as doomed:
@@ -98,7 +98,7 @@ def test_a_killed_server_keeps_every_acknowledged_write_and_no_part_of_another(
                 doomed.set()
                 server.end()
         with launched(*serve_command(data, devices=devices)):
-            time.sleep(rng.uniform(0, 0.1))  # This one dies while it recovers.
+            time.sleep(rng.uniform(0, 0.05))  # This one may die while it recovers.
     with running(data, devices=devices) as server:
         check_latest(writers, server.db)
 
