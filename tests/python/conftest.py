@@ -1,13 +1,18 @@
-"""Fixtures: a node on each test device, embedded or behind a socket.
+"""Fixtures: a node on each test device, embedded, behind a socket or behind TCP.
 
 The package is found through PYTHONPATH, and the `roost` program through PATH.
 """
 
 import contextlib
 import os
+import re
+import secrets
 import select
+import signal
 import subprocess
+import sys
 import tempfile
+import textwrap
 
 import numpy as np
 import pytest
@@ -15,22 +20,29 @@ import pytest
 import roost
 
 DEVICES = os.environ.get("ROOST_TEST_DEVICES", "cpu:0,deferred:0,cuda:0").split(",")
+TOKEN = secrets.token_hex(16)
 
 
 @contextlib.contextmanager
-def serving(devices="cpu:0"):
-    """Runs `roost serve` on a socket of its own, and gives its address and its process."""
+def serving(devices="cpu:0", *flags, tcp=False, data=":memory:"):
+    """Runs `roost serve` on a socket or port of its own, and gives its address and its process."""
     # pytest's own folders can be too long for a socket's path.
     with tempfile.TemporaryDirectory(prefix="roost-") as folder:
         path = os.path.join(folder, "roost.sock")
-        command = ["roost", "serve", "--data", ":memory:", "--socket", path, "--devices", devices]
+        command = ["roost", "serve", "--data", data, "--socket", path, "--devices", devices, *flags]
+        if tcp:
+            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as token:
+                token.write(TOKEN)
+            command += ["--listen", "127.0.0.1:0", "--token-file", token.name]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert select.select([process.stdout], [], [], 60)[0], "the server did not start"
-                assert f"unix:{path}" in process.stdout.readline()
-                yield f"unix:{path}", process
+                ready = process.stdout.readline()
+                assert f"unix:{path}" in ready
+                yield re.search(r"tcp:([\d.]+:\d+)", ready)[1] if tcp else f"unix:{path}", process
             finally:
                 process.terminate()
+                process.send_signal(signal.SIGCONT)
                 try:
                     process.wait(timeout=30)
                 finally:
@@ -67,17 +79,31 @@ def server(main_device):
         yield address
 
 
+@pytest.fixture(scope="session")
+def tcp_server(main_device):
+    """The same over TCP, with `token`."""
+    with serving(main_device, tcp=True) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def token():
+    return TOKEN
+
+
 @pytest.fixture
 def serve():
     """For a server of the test's own: `with serve("cpu:0,cpu:1") as (address, process)`."""
     return serving
 
 
-@pytest.fixture(scope="session", params=[*DEVICES, "socket"])
+@pytest.fixture(scope="session", params=[*DEVICES, "socket", "tcp"])
 def node(request, present_devices):
     """Shared between tests, because a GPU is slow to open."""
     if request.param == "socket":
         client = roost.connect(request.getfixturevalue("server"))
+    elif request.param == "tcp":
+        client = roost.connect(request.getfixturevalue("tcp_server"), token=TOKEN)
     elif request.param in present_devices:
         client = roost.open(":memory:", devices=[request.param])
     else:
@@ -88,7 +114,7 @@ def node(request, present_devices):
 
 @pytest.fixture
 def db(node):
-    """A client of an empty node: embedded on each test device, then over a socket."""
+    """A client of an empty node: embedded on each test device, then over a socket and TCP."""
     with emptied_after(node):
         yield node
 
@@ -105,6 +131,38 @@ def local():
     """A new embedded CPU node, for what does not depend on the device."""
     with roost.open(":memory:", devices=["cpu:0"]) as client:
         yield client
+
+
+@pytest.fixture(params=["socket", "tcp"])
+def frozen(request):
+    """A client of a server that has stopped answering, and a function that lets it go on."""
+    with (
+        serving(tcp=request.param == "tcp") as (address, process),
+        roost.connect(address, token=TOKEN) as client,
+    ):
+        client.list()
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        yield client, lambda: process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGCONT)
+
+
+@pytest.fixture(params=["embedded", "socket"])
+def run_with_client(request, main_device):
+    """Runs a script that is given a client `db`, and expects a silent success."""
+    if request.param == "socket":
+        request.getfixturevalue("remote")  # It empties the server afterwards.
+        start = f"roost.connect({request.getfixturevalue('server')!r})"
+    else:
+        start = f"roost.open(':memory:', devices=[{main_device!r}])"
+
+    def run(script):
+        source = f"import roost\ndb = {start}\n{textwrap.dedent(script)}"
+        command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", source]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert (done.returncode, done.stderr) == (0, "")
+
+    return run
 
 
 @pytest.fixture

@@ -8,6 +8,30 @@ import pytest
 import roost
 
 METRICS = ["l2", "cosine", "dot"]
+DTYPES = [
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64"),
+]
+
+
+class Foreign:
+    """An array that can be read only through DLPack."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+class Legacy(Foreign):
+    """The same, from before DLPack had versions."""
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
 
 
 @contextlib.contextmanager
@@ -21,6 +45,12 @@ def assert_same(actual, expected):
     """The same type, shape and bits."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     assert actual.tobytes() == expected.tobytes()
+
+
+def random_bits(rng, shape, dtype):
+    """An array in which any value of the type may occur, NaNs too."""
+    size = (*shape[:-1], shape[-1] * np.dtype(dtype).itemsize)
+    return rng.integers(0, 2 if dtype == "bool" else 256, size).astype(np.uint8).view(dtype)
 
 
 def distances(queries, rows, metric):

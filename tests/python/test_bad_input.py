@@ -32,7 +32,9 @@ NOT_TENSORS = [
     ("12", "str"),
     ([1, "2"], "str"),
     (b"12", "bytes"),
-    ({"a": 1}, "dict"),
+    ([{"a": 1}], "dict"),
+    ({"a": [1], "b": {"c": 1}}, "field 'b'.*dict"),
+    ({5: [1]}, "field's name"),
     ({1, 2}, "set"),
     (2**64, "64 bits"),
     ([0.5, -(2**63) - 1], "64 bits"),
@@ -51,6 +53,23 @@ BAD_CALLS = [
     (lambda db, t: db.put("w", [1], place="gpu"), "gpu"),
     (lambda db, t: db.put("w", [1], device=0), "device"),
     (lambda db, t: db.put("w", [1], if_version=-1), "negative"),
+    (lambda db, t: db.put("w", [1], ttl="1"), "ttl"),
+    (lambda db, t: db.put("w", [1], ttl=-1), "ttl"),
+    (lambda db, t: db.put("w", [1], ttl=np.nan), "ttl"),
+    (lambda db, t: db.put("w", [1], durable=None), "durable must be True or False"),
+    (lambda db, t: db.get("w", rows=3), "rows must be a slice"),
+    (lambda db, t: db.get("w", rows=slice(0, 1.5)), "integers"),
+    (lambda db, t: db.get("w", rows=slice(0, 1, 0)), "step"),
+    (lambda db, t: db.get("w", field=0), "field"),
+    (lambda db, t: db.get("w", device="tpu:0"), "tpu"),
+    (lambda db, t: db.wait("w", -1), "timeout"),
+    (lambda db, t: db.wait("w", newer_than=-1), "newer_than"),
+    (lambda db, t: db.delete("t", if_version="1"), "if_version"),
+    (lambda db, t: db.with_timeout(np.nan), "timeout"),
+    (lambda db, t: t.with_timeout("1"), "timeout"),
+    (lambda db, t: db.backup(None), "folder must be a path"),
+    (lambda db, t: db.backup(""), "empty"),
+    (lambda db, t: db.backup("a\0b"), "NUL"),
     (lambda db, t: db.list(b"w"), "prefix"),
     (lambda db, t: db.create_table("u", dim=2.0), "dim must be an integer"),
     (lambda db, t: db.create_table("u", dim=0), "dim is 0"),
@@ -136,8 +155,12 @@ def test_a_condition_cannot_double_for_ever():
 
 
 def test_a_node_that_cannot_start_or_be_reached_says_why(tmp_path):
-    with fails("unsupported"):
-        roost.open(tmp_path)
+    with fails("invalid", "data must be a path"):
+        roost.open(None)
+    with fails("invalid", "host_memory"):
+        roost.open(":memory:", host_memory=-1)
+    with fails("invalid", "timeout"):
+        roost.open(":memory:", timeout=-1)
     with fails("invalid", "tpu"):
         roost.open(":memory:", devices="tpu:0")
     with fails("invalid", "empty"):

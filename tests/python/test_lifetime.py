@@ -3,35 +3,14 @@
 import gc
 import os
 import signal
-import subprocess
 import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 
 import roost
 from reference import assert_nearest, fails
-
-
-@pytest.fixture(params=["embedded", "socket"])
-def run_with_client(request, main_device):
-    """Runs a script that is given a client `db`, and expects a silent success."""
-    if request.param == "socket":
-        request.getfixturevalue("remote")  # It empties the server afterwards.
-        start = f"roost.connect({request.getfixturevalue('server')!r})"
-    else:
-        start = f"roost.open(':memory:', devices=[{main_device!r}])"
-
-    def run(script):
-        source = f"import roost\ndb = {start}\n{textwrap.dedent(script)}"
-        command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", source]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-        assert (done.returncode, done.stderr) == (0, "")
-
-    return run
 
 
 def test_threads_share_a_client(db):
@@ -71,13 +50,14 @@ def test_a_waiting_call_lets_other_threads_run(serve):
 
 def test_calls_keep_no_reference_to_their_arguments(local):
     table = local.create_table("t", dim=2, columns={"seen": int})
-    ids, vectors = np.arange(2), np.ones((2, 2), np.float32)
+    ids, vectors = np.arange(9000), np.ones((9000, 2), np.float32)
     before = sys.getrefcount(ids), sys.getrefcount(vectors)
     table.upsert(ids, vectors, seen=ids)
     with fails("invalid"):
         table.search(vectors, ids=ids, k="many")
     with fails("invalid"):
         table.update(ids, colour=ids)
+    local.close()  # A refused request may be let go only after its reply.
     gc.collect()  # The tracebacks held them.
     assert (sys.getrefcount(ids), sys.getrefcount(vectors)) == before
 
@@ -150,6 +130,28 @@ def test_exit_with_daemon_threads_in_calls(run_with_client):
             threading.Thread(target=work, args=[queries], daemon=True).start()
         running.wait()
         table.search(rows[:200])
+    """)
+
+
+def test_exit_with_awaited_calls_in_flight(run_with_client):
+    run_with_client("""
+        import asyncio, threading
+        import numpy as np
+
+        running = threading.Event()
+
+        async def work():
+            table = await db.aio.create_table("t", dim=64)
+            rows = np.random.default_rng(0).normal(size=(2000, 64))
+            await table.upsert(range(2000), rows)
+            waiting = asyncio.create_task(db.aio.wait("never"))
+            while True:
+                await asyncio.gather(*(table.search(rows[:count]) for count in (1, 100, 200)))
+                running.set()
+
+        threading.Thread(target=asyncio.run, args=[work()], daemon=True).start()
+        threading.Thread(target=db.wait, args=["never"], daemon=True).start()
+        running.wait()
     """)
 
 

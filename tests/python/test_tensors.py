@@ -10,12 +10,7 @@ import numpy as np
 import pytest
 
 import roost
-from reference import assert_same, fails
-
-DTYPES = [
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "bfloat16", "float32", "float64"),
-]
+from reference import DTYPES, assert_same, fails, random_bits
 
 
 def layouts(values):
@@ -33,8 +28,7 @@ def layouts(values):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_type_keeps_its_bits_in_every_layout(db, rng, dtype):
-    bits = rng.integers(0, 2 if dtype == "bool" else 256, (3, 4, 5 * np.dtype(dtype).itemsize))
-    values = bits.astype(np.uint8).view(dtype)
+    values = random_bits(rng, (3, 4, 5), dtype)
     for given in [values, *layouts(values)]:
         db.put("t", given)
         assert_same(db.get("t"), values)
