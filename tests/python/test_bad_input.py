@@ -81,7 +81,7 @@ BAD_CALLS = [
     (lambda db, t: db.create_table("u", 2, columns={"seen": None}), "seen"),
     (lambda db, t: t.upsert([1]), "vectors"),
     (lambda db, t: t.upsert([1], [[1, 2, 3]]), r"\[1, 3\]"),
-    (lambda db, t: t.upsert([1, 2], [[5, 5]]), "2 ids"),
+    (lambda db, t: t.upsert([1, 2], [[5, 5]]), "ids have length 2"),
     (lambda db, t: t.upsert([1, 2], [[5, 5], [np.nan, 5]]), "id 2"),
     (lambda db, t: t.upsert([1], [[1e300, 5]]), "id 1"),
     (lambda db, t: t.upsert([2**63], [[5, 5]], seen=0, tag=""), str(2**63)),

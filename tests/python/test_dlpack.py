@@ -102,5 +102,5 @@ def test_what_dlpack_cannot_carry_is_refused(local):
 
 def test_a_gpu_that_is_not_there_is_an_error(local):
     local.put("t", [1])
-    with pytest.raises(roost.Error, match=r"GPU|CUDA|cuda"):
+    with pytest.raises(roost.Error, match=r"NVIDIA|999"):
         local.get("t", device="cuda:999")

@@ -66,7 +66,7 @@ def test_calls_to_a_frozen_server_time_out(frozen, tmp_path):
 
 def test_ctrl_c_ends_a_wait(db):
     with ctrl_c():
-        db.wait("t")
+        db.wait("t", 30)
     assert db.put("t", [1]) == db.wait("t")
 
 
@@ -94,6 +94,7 @@ def test_an_interrupted_search_keeps_its_queries_until_it_ends(local, rng):
     table.upsert(range(20_000), np.ones((20_000, 256), "f4"))  # Equal rows defeat all pruning.
     queries = rng.normal(size=(3000, 256)).astype("f4")
     alive = weakref.ref(queries)
+    gc.collect()  # A dead client of another test would look for arrays to release.
     with ctrl_c():
         table.search(queries)
     del queries
