@@ -43,7 +43,10 @@ def from_dlpack(value: Any) -> HostOrGpu:
         capsule = value.__dlpack__(**stream)
     if type(capsule).__name__ != "PyCapsule":
         raise TypeError(f"__dlpack__ returned {type(capsule).__name__}, not a capsule")
-    return _native.import_array(capsule)
+    try:
+        return _native.import_array(capsule)
+    except TypeError:
+        raise ValueError("the capsule from __dlpack__ holds no array, or was used before") from None
 
 
 def gpu_number(device: object) -> int | None:

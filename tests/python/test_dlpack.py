@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -86,14 +87,17 @@ def test_the_producer_gets_its_array_back(local):
 
 
 def test_what_dlpack_cannot_carry_is_refused(local):
-    class Broken:
-        def __dlpack__(self, **_):
-            return None
+    def offering(capsule):
+        return SimpleNamespace(__dlpack__=lambda **_: capsule)
 
+    once = offering(np.ones(2).__dlpack__())
+    local.put("t", once)
+    local.delete("t")
     for given, cause in [
         (Foreign(np.ones(2, complex)), "type 5, 128 bits"),
         (Foreign(np.ones(2, ">f4")), "byte"),
-        (Broken(), "not a capsule"),
+        (offering(None), "not a capsule"),
+        (once, "used before"),
     ]:
         with fails("invalid", f"field 'a'.*{cause}"):
             local.put("t", {"a": given})
