@@ -4,6 +4,7 @@
 #include <rocksdb/convenience.h>
 #include <rocksdb/db.h>
 #include <rocksdb/experimental.h>
+#include <rocksdb/listener.h>
 #include <rocksdb/table.h>
 #include <sys/statvfs.h>
 
@@ -31,9 +32,18 @@ void check_read(const rocksdb::Status& status) {
   if (!status.ok()) fail(ErrorKind::unavailable, "the disk failed: {}", status.ToString());
 }
 
+/// RocksDB's own recovery from a full disk polls every few seconds, and blocks `Resume` meanwhile.
+class ResumeOnRequest final : public rocksdb::EventListener {
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
+                            bool* automatic) override {
+    *automatic = false;
+  }
+};
+
 rocksdb::Options options_for(rocksdb::Env* env) {
   rocksdb::Options options;
   options.env = env;
+  options.listeners.push_back(std::make_shared<ResumeOnRequest>());
   // The default drops everything after a bad record in silence; this forgives only a torn end.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.track_and_verify_wals_in_manifest = true;

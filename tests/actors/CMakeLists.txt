@@ -1,1 +1,2 @@
-target_sources(roost_tests PRIVATE batching_test.cpp coordinator_test.cpp)
+target_sources(roost_tests PRIVATE
+  batching_test.cpp coordinator_test.cpp group_commit_test.cpp time_test.cpp)
