@@ -123,14 +123,16 @@ __global__ void __launch_bounds__(warps* warp_size, Blocks)
   __shared__ float cutoffs[8 * Groups];
   __shared__ Backlog backlogs[warps];
   const unsigned first_query = blockIdx.x * 8 * Groups;
+  bool is_wanted = scan.lists.slots == nullptr;
   for (unsigned i = threadIdx.x; i < 8 * Groups; i += blockDim.x) {
     const QueryMeta& meta = scan.queries.meta[first_query + i];
     terms[i] = {meta.scale, meta.weight, meta.norm, meta.error};
     cutoffs[i] = scan.queries.states[first_query + i].cutoff;
+    is_wanted |= cutoffs[i] > -infinity;
   }
   Backlog& backlog = backlogs[threadIdx.x / warp_size];
   if (lane() == 0) backlog.size = 0;
-  __syncthreads();
+  if (__syncthreads_or(is_wanted) == 0) return;
 
   const unsigned stride = code_stride(scan.table);
   const auto* fragments = reinterpret_cast<const int4*>(scan.queries.codes + first_query * stride);

@@ -1,11 +1,12 @@
 // Plans a search on a GPU and queues its stages.
 //
 // A small search keeps the bounds of every pair. A large one first scans a sample for a cutoff, and
-// then lists only the pairs within it. Queries whose lists overflow are scored against every row.
+// then lists only the pairs within it. Queries whose lists overflow get longer ones, and failing
+// that are scored against every row.
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
+#include <numeric>
 
 #include "device/cuda/operations.hpp"
 #include "device/cuda/stages.hpp"
@@ -74,6 +75,12 @@ struct Flight {
   Buffer buffer;
 };
 
+/// The fused scan keeps 128 queries in the L1 cache. Where they outgrow it, cuBLAS's tiling pays
+/// for writing the products out.
+bool is_large_product(const TableView& table, unsigned queries) {
+  return table.code_bytes >= 2048 && queries >= 256;
+}
+
 struct Plan {
   unsigned queries;
   unsigned list_capacity;
@@ -91,30 +98,58 @@ Plan plan_search(const TableView& table, std::size_t rows, unsigned queries, std
     return {queries_that_fit(table, queries, k, bytes),
             static_cast<unsigned>(round_up(rows, tile_rows)), static_cast<unsigned>(hits), 0};
   }
-  // A sample of m rows lets through k rows / m, times the six or so that bounds add. It lies in the
-  // same lists, so they need at least this many places to hold either with room to spare.
-  const auto least = static_cast<std::size_t>(4 * std::sqrt(static_cast<double>(rows * k)));
+  // A sample of m rows lets through about k rows / m, times what the bounds add, which grows with
+  // the width. The sample lies in the same lists, so they need this many places to hold either.
+  const double spread = std::clamp(table.dim / 24.0, 16.0, 256.0);
+  const auto balanced = static_cast<std::size_t>(std::sqrt(spread * static_cast<double>(rows * (k + 4))));
+  const std::size_t least = std::min(balanced, rows / 4);
   constexpr std::size_t place_bytes = 2 * sizeof(float) + sizeof(Slot) + sizeof(Hit) / 2;
   queries = queries_that_fit(table, queries, k, least * place_bytes);
   const std::size_t capacity =
       std::max(least, std::min(rows / 8, scratch_bytes / place_bytes / queries));
-  const std::size_t sample = std::min(2 * least, capacity);
+  const std::size_t sample = std::min(least * 3 / 2, capacity);
   return {queries, static_cast<unsigned>(round_up(capacity, tile_rows)),
           static_cast<unsigned>(capacity / 2), static_cast<unsigned>(ceil_div(rows, sample))};
 }
 
-/// Returns the queries that overflowed.
-std::vector<unsigned> search_bounded(Context& context, const TableView& table, RowSet rows,
-                                     Queries queries, SearchGoal goal, const Plan& plan,
-                                     Found& found) {
-  const bool use_cublas = std::getenv("X_CUBLAS") != nullptr;
+/// A search, some of whose queries have no answer yet.
+struct Attempt {
+  Context& context;
+  const TableView& table;
+  RowSet rows;
+  Queries all;
+  SearchGoal goal;
+  Found& found;
+  std::vector<float> gathered;
+
+  /// The queries at `places`, which rise, side by side.
+  Queries queries_at(std::span<const unsigned> places) {
+    const auto count = static_cast<unsigned>(places.size());
+    if (places.back() + 1 == count) return {all.values, count};
+    gathered.clear();
+    for (const std::size_t place : places) {
+      gathered.insert(gathered.end(), all.values + place * table.dim, all.values + (place + 1) * table.dim);
+    }
+    return {gathered.data(), count};
+  }
+};
+
+/// Adds the queries that overflow to `left`.
+void search_bounded(Attempt& attempt, std::span<const unsigned> places, const Plan& plan,
+                    std::vector<unsigned>& left) {
+  Context& context = attempt.context;
+  const TableView& table = attempt.table;
+  const RowSet rows = attempt.rows;
+  const SearchGoal goal = attempt.goal;
+  const Queries queries = attempt.queries_at(places);
+  const bool use_cublas = is_large_product(table, queries.count);
   const auto scan_tiles = use_cublas ? product_scan : scan;
   const Flight flight(context, table, queries, goal, plan.hit_capacity, use_cublas);
-  const std::size_t places = std::size_t{queries.count} * plan.list_capacity;
+  const std::size_t size = std::size_t{queries.count} * plan.list_capacity;
   BoundLists lists{};
   const Buffer scratch = carve(context.pool(), [&](Carver& carver) {
-    lists = {carver.take<float>(places), carver.take<float>(places),
-             plan.sample_stride > 0 ? carver.take<Slot>(places) : nullptr, plan.list_capacity};
+    lists = {carver.take<float>(size), carver.take<float>(size),
+             plan.sample_stride > 0 ? carver.take<Slot>(size) : nullptr, plan.list_capacity};
   });
 
   if (plan.sample_stride > 0) {
@@ -127,31 +162,26 @@ std::vector<unsigned> search_bounded(Context& context, const TableView& table, R
   finish(context, table, rows, flight.queries, lists, flight.ranking);
   context.wait();
 
-  std::vector<unsigned> overflowed;
   for (unsigned query = 0; query < queries.count; ++query) {
-    if (!flight.deliver(query, query, found)) overflowed.push_back(query);
+    if (!flight.deliver(query, places[query], attempt.found)) left.push_back(places[query]);
   }
-  return overflowed;
 }
 
-void search_plain(Context& context, const TableView& table, RowSet rows, Queries queries,
-                  SearchGoal goal, std::span<const unsigned> places, Found& found) {
-  const unsigned slices = std::clamp(rows.count / std::max(8 * goal.k, 8192U), 1U, 128U);
-  const std::size_t bytes = rows.count * sizeof(float) + (slices + 1) * sizeof(Hit) * goal.k;
-  std::vector<float> values;
+void search_plain(Attempt& attempt, std::span<const unsigned> places) {
+  Context& context = attempt.context;
+  const TableView& table = attempt.table;
+  const RowSet rows = attempt.rows;
+  const unsigned k = attempt.goal.k;
+  const unsigned slices = std::clamp(rows.count / std::max(8 * k, 8192U), 1U, 128U);
+  const std::size_t bytes = rows.count * sizeof(float) + (slices + 1) * sizeof(Hit) * k;
   while (!places.empty()) {
-    const unsigned count = queries_that_fit(table, places.size(), goal.k, bytes);
-    values.clear();
-    for (const std::size_t place : places.first(count)) {
-      const float* query = queries.values + place * table.dim;
-      values.insert(values.end(), query, query + table.dim);
-    }
-    const Flight flight(context, table, {values.data(), count}, goal, slices * goal.k, false);
+    const unsigned count = queries_that_fit(table, places.size(), k, bytes);
+    const Flight flight(context, table, attempt.queries_at(places.first(count)), attempt.goal, slices * k, false);
     const Buffer matrix = context.pool().allocate<float>(std::size_t{count} * rows.count);
     score_all(context, table, rows, flight.queries, matrix.data<float>());
     rank_all(context, table, rows, flight.queries, matrix.data<float>(), flight.ranking);
     context.wait();
-    for (unsigned query = 0; query < count; ++query) flight.deliver(query, places[query], found);
+    for (unsigned query = 0; query < count; ++query) flight.deliver(query, places[query], attempt.found);
     places = places.subspan(count);
   }
 }
@@ -161,12 +191,25 @@ void search_plain(Context& context, const TableView& table, RowSet rows, Queries
 void search(Context& context, const TableView& table, RowSet rows, Queries queries, SearchGoal goal,
             Found& found) {
   const Plan plan = plan_search(table, rows.count, queries.count, goal.k);
-  queries.count = plan.queries;
-  found.hits.resize(std::size_t{queries.count} * goal.k);
-  found.counts.resize(queries.count);
+  found.hits.resize(std::size_t{plan.queries} * goal.k);
+  found.counts.resize(plan.queries);
   found.scored = 0;
-  const auto overflowed = search_bounded(context, table, rows, queries, goal, plan, found);
-  search_plain(context, table, rows, queries, goal, overflowed, found);
+  Attempt attempt{context, table, rows, queries, goal, found};
+  std::vector<unsigned> places(plan.queries);
+  std::iota(places.begin(), places.end(), 0);
+  std::vector<unsigned> left;
+  search_bounded(attempt, places, plan, left);
+
+  // Fewer queries get longer lists, and another scan is far cheaper than scoring every row.
+  const Plan roomy = plan_search(table, rows.count, 16, goal.k);
+  if (roomy.list_capacity >= 2 * plan.list_capacity) {
+    places = std::exchange(left, {});
+    for (std::size_t first = 0; first < places.size(); first += roomy.queries) {
+      const std::size_t count = std::min<std::size_t>(roomy.queries, places.size() - first);
+      search_bounded(attempt, std::span(places).subspan(first, count), roomy, left);
+    }
+  }
+  search_plain(attempt, left);
 }
 
 void distances(Context& context, const TableView& table, RowSet rows, Queries queries,
@@ -174,7 +217,7 @@ void distances(Context& context, const TableView& table, RowSet rows, Queries qu
   const std::size_t line_bytes = rows.count * sizeof(float);
   for (std::size_t done = 0, count = 0; done < queries.count; done += count) {
     const BufferPool& pool = context.pool();
-    const std::size_t room = (pool.budget_bytes() - pool.used_bytes()) / 4 / line_bytes;
+    const std::size_t room = pool.available_bytes() / 4 / line_bytes;
     count = queries_that_fit(table, std::clamp<std::size_t>(room, 1, queries.count - done), 0,
                              line_bytes);
     const Queries some{queries.values + done * table.dim, static_cast<unsigned>(count)};

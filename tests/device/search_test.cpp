@@ -50,6 +50,15 @@ const std::vector<Case> cases{
     {Data::drifting, 70'000, 12, 2, 10},
 };
 
+/// Too much for float64 loops, and only a GPU has paths that need this much.
+const std::vector<Case> large_cases{
+    {Data::gaussian, 40'001, 512, 300, 10},
+    {Data::embeddings, 300'000, 64, 40, 10},
+    {Data::gaussian, 9001, 2064, 300, 5, DType::float16},
+    {Data::duplicates, 250'000, 16, 1024, 3},
+    {Data::gaussian, 2'200'000, 16, 3, 4096},
+};
+
 /// Half are rows of the table, and half are new.
 Tensor make_queries(const Case& test, const Tensor& vectors) {
   const Data kind = test.data == Data::all_equal ? Data::gaussian : test.data;
@@ -62,17 +71,19 @@ Tensor make_queries(const Case& test, const Tensor& vectors) {
   return queries;
 }
 
-void check_case(const Client& db, const Case& test, Metric metric) {
+void check_case(const Client& db, const Case& test, Metric metric, bool is_large = false) {
   const Table table = db.create_table("t", {test.dim, metric, {}, test.dtype});
   const Tensor ids = shuffled_ids(test.rows, 3);
   const Tensor vectors = make_vectors(test.data, test.rows, test.dim, 1);
   const Tensor queries = make_queries(test, vectors);
   table.upsert(ids, vectors);
-  Gallery gallery;
-  add_rows(gallery, ids, vectors, test.dtype);
 
   const DistanceMatrix all = table.distances(queries);
-  BOOST_TEST(judge_distances(metric, gallery, queries, all) == "");
+  if (!is_large) {
+    Gallery gallery;
+    add_rows(gallery, ids, vectors, test.dtype);
+    BOOST_TEST(judge_distances(metric, gallery, queries, all) == "");
+  }
   SearchOptions options{.k = test.k};
   const Hits hits = table.search(queries, options);
   BOOST_TEST(judge_hits(metric, all, options, hits) == "");
@@ -118,6 +129,15 @@ ON_EVERY_DEVICE(answers_are_exact) {
       BOOST_TEST_CONTEXT(fmt::format("case {}, {}", i, to_string(metric))) {
         check_case(db, cases[i], metric);
       }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(large_searches_agree_with_all_distances, *needs("cuda:0")) {
+  const Client db = open_on("cuda:0");
+  for (std::size_t i = 0; i < large_cases.size(); ++i) {
+    BOOST_TEST_CONTEXT("case " << i) {
+      check_case(db, large_cases[i], static_cast<Metric>(i % 3), true);
     }
   }
 }
