@@ -28,9 +28,9 @@ class Remote final : public Endpoint {
     if (thread_.joinable()) thread_.detach();
   }
 
-  void log_in() {
-    // Connecting has a limit of its own.
-    const Reply reply = channel_->call({std::nullopt, Deadline::max()}, {});
+  void log_in(const ConnectOptions& options) {
+    const Reply reply =
+        channel_->call({std::nullopt, deadline_after(options.timeout)}, options.interrupted);
     if (const auto* error = std::get_if<Error>(&reply)) throw *error;
   }
 
@@ -71,7 +71,7 @@ std::shared_ptr<Endpoint> remote_endpoint(const std::string& address,
   const Route route(address, options);
   if (route.is_local()) connect_unix(route.path());
   auto remote = std::make_shared<Remote>(route);
-  if (!route.is_local()) remote->log_in();
+  if (!route.is_local()) remote->log_in(options);
   return remote;
 }
 

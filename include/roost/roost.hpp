@@ -28,6 +28,9 @@ struct ConnectOptions {
   std::optional<std::string> token;
   /// A PEM file of the authorities to trust, instead of the system's. By default ROOST_CA.
   std::optional<std::string> ca;
+  /// For logging in over TCP, which also ends at `Limits::connect_time`. See `CallOptions`.
+  Seconds timeout = Limits::default_timeout;
+  std::function<bool()> interrupted;
 };
 
 /// Connects to "unix:PATH" or "HOST:PORT", by default to this user's local node.
