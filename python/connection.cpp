@@ -168,11 +168,15 @@ std::unique_ptr<Connection> open_node(nb::handle data, nb::handle devices, nb::h
   return std::make_unique<Connection>(without_gil([&] { return roost::open(folder, options); }));
 }
 
-std::unique_ptr<Connection> connect_to_node(nb::handle address, nb::handle token, nb::handle ca) {
+std::unique_ptr<Connection> connect_to_node(nb::handle address, nb::handle token, nb::handle ca,
+                                            double timeout) {
   const std::string text = to_text(address, "the address");
-  const ConnectOptions options{to_optional(token, "token", to_text),
-                               to_optional(ca, "ca", to_path)};
-  return std::make_unique<Connection>(without_gil([&] { return roost::connect(text, options); }));
+  ConnectOptions options{to_optional(token, "token", to_text), to_optional(ca, "ca", to_path),
+                         Seconds(timeout)};
+  return std::make_unique<Connection>(interruptibly([&](Interrupted interrupted) {
+    options.interrupted = std::move(interrupted);
+    return roost::connect(text, options);
+  }));
 }
 
 }  // namespace

@@ -201,5 +201,5 @@ def connect(
     default ROOST_CA or else the system's. Each call has `timeout` seconds, by default 600.
     """
     seconds = _native.to_timeout(timeout)
-    connection = _native.connect("" if address is None else address, token, to_path(ca))
+    connection = _native.connect("" if address is None else address, token, to_path(ca), seconds)
     return Client(Channel(connection, seconds))

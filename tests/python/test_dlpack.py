@@ -11,7 +11,9 @@ import roost
 from reference import DTYPES, Foreign, Legacy, assert_same, fails, random_bits
 
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != "bfloat16"]
-needs_versions = pytest.mark.skipif(np.__version__ < "2.1", reason="NumPy has no DLPack 1.0")
+needs_versions = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy has no DLPack 1.0"
+)
 
 
 @pytest.mark.parametrize("wrap", [Foreign, Legacy])

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import signal
+import socket
 import threading
 import time
 import weakref
@@ -77,6 +78,15 @@ def test_ctrl_c_ends_calls_to_a_frozen_server(frozen, tmp_path):
             call()
     thaw()
     assert (db.list(), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_connecting_to_a_silent_port_can_be_given_up(token):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with fails("timeout"):
+            roost.connect(address, token=token, timeout=0.05)
+        with ctrl_c():
+            roost.connect(address, token=token)
 
 
 def test_an_interrupted_upload_is_whole_or_absent(frozen):
