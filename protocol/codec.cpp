@@ -188,7 +188,7 @@ class Decoder {
       const auto data = from.get(fields[tensor_data]).as<capnp::Data>();
       expect(data.size());
       tensor = Tensor(dtype, std::move(shape));
-      std::ranges::copy(bytes_of(data), tensor.data());
+      std::copy_n(bytes_of(data).data(), data.size(), tensor.data());
     } else {
       const auto bytes = std::make_shared<Tensor>(receiving_.apart(from));
       expect(bytes->bytes());

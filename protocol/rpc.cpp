@@ -111,7 +111,7 @@ kj::Promise<void> Rpc::download(Cargo& cargo, std::vector<wire::Chunks::Client> 
       return request.send();
     };
     const auto store = [chunk](std::span<const std::byte> bytes, std::size_t sent) mutable {
-      if (sent == chunk.size) std::ranges::copy(bytes, chunk.value.data() + chunk.offset);
+      if (sent == chunk.size) std::copy_n(bytes.data(), sent, chunk.value.data() + chunk.offset);
       return check_size(sent, chunk.size);
     };
     wire::Chunks::Client& source = sources[chunk.index];

@@ -36,7 +36,7 @@ void Transfers::append(std::uint64_t id, std::uint64_t size, std::uint64_t offse
     invalid("a chunk ends at {}, past the {} bytes of upload {}", received + chunk.size(), size,
             id);
   }
-  std::ranges::copy(chunk, bytes.data() + received);
+  std::copy_n(chunk.data(), chunk.size(), bytes.data() + received);
   uploads_.emplace(id, Transfer{std::move(bytes), received + chunk.size()});
 }
 

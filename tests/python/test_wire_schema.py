@@ -1,41 +1,72 @@
 """An outside client, pycapnp, drives `roost serve` with nothing but the schema.
 
 pycapnp carries its own Cap'n Proto, which clashes with the one that `import roost` loads. So each
-test runs this file again as a program: `test_wire_schema.py TEST SOCKET`.
+test runs this file again as a program: `test_wire_schema.py TEST ADDRESS`.
 """
 
 import asyncio
+import os
+import re
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 CHUNK_BYTES = 1 << 20
+TOKEN = "correct-horse-battery"
 
 
 def outside(scenario):
-    """Makes a test of an `async def scenario(node)`, which gets a new server."""
+    """Makes a test of an `async def scenario(node)`, which gets a new server's socket or port."""
 
-    def test(serve):
-        with serve() as (address, server):
-            command = [sys.executable, __file__, scenario.__name__, address.removeprefix("unix:")]
-            subprocess.run(command, check=True, timeout=100)
-            assert server.poll() is None
+    @pytest.mark.parametrize("scheme", ["unix", "tcp"])
+    def test(scheme):
+        with tempfile.TemporaryDirectory(prefix="roost-") as folder:
+            command = ["roost", "serve", "--data", folder + "/data", "--devices", "cpu:0"]
+            command += ["--socket", folder + "/s", "--listen", "127.0.0.1:0"]
+            environment = {**os.environ, "ROOST_TOKEN": TOKEN}
+            with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as server:
+                try:
+                    address = re.search(rf"{scheme}:\S+", server.stdout.readline().decode())[0]
+                    client = [sys.executable, __file__, scenario.__name__, address]
+                    subprocess.run(client, check=True, timeout=100)
+                    assert server.poll() is None
+                finally:
+                    server.kill()
 
     test.scenario = scenario
     return test
 
 
-async def drive(scenario, path):
+async def drive(scenario, address):
     schema = capnp.load(
         str(Path(__file__).parents[2] / "protocol" / "roost.capnp"),
         imports=[str(Path(capnp.__file__).parents[1])],
     )
-    client = capnp.TwoPartyClient(await capnp.AsyncIoStream.create_unix_connection(path))
-    await scenario(client.bootstrap().cast_as(schema.Roost))
+    scheme, _, where = address.partition(":")
+    if scheme == "unix":
+        stream = await capnp.AsyncIoStream.create_unix_connection(where)
+    else:
+        stream = await capnp.AsyncIoStream.create_connection(*where.split(":"))
+    client = capnp.TwoPartyClient(stream)
+    node = client.bootstrap().cast_as(schema.Roost)
+    if scheme == "tcp":
+        with fails("denied: "):
+            await node.list("")
+        await node.login(TOKEN)
+    await scenario(node)
+
+
+def put(node, name, wire_tensor, options=None):
+    return node.put(name, {"tensor": wire_tensor}, options or {})
+
+
+async def get(node, name, **options):
+    return (await node.get(name, options)).value.tensor
 
 
 def tensor(array):
@@ -70,17 +101,32 @@ def fails(reason):
 async def test_tensors_are_stored_described_listed_and_deleted(node):
     values = np.arange(6, dtype="int16").reshape(2, 3)
 
-    version = (await node.put("w", tensor(values))).version
-    np.testing.assert_array_equal(await array(await node.get("w")), values, strict=True)
+    version = (await put(node, "w", tensor(values))).version
+    np.testing.assert_array_equal(await array(await get(node, "w")), values, strict=True)
     info = await node.info("w")
     assert (list(info.shape), info.dtype, info.version) == ([2, 3], "int16", version)
     with fails("conflict: "):
-        await node.put("w", tensor(values), {"ifVersion": {"equals": 0}})
+        await put(node, "w", tensor(values), {"ifVersion": {"equals": 0}})
     assert list((await node.list("")).names.values) == ["w"]
     assert (await node.stats()).devices[0].name == "cpu:0"
     await node.delete("w")
     with fails('not_found: .*"w"'):
-        await node.get("w")
+        await get(node, "w")
+
+
+@outside
+async def test_a_tuple_is_awaited_and_read_by_field(node):
+    values = np.arange(12.0).reshape(4, 3)
+    fields = [{"name": name, "value": {"tensor": tensor(values)}} for name in "ab"]
+
+    with fails("timeout: "):
+        await node.wait("pair", timeout=0.01)
+    waiting = node.wait("pair")
+    version = (await node.put("pair", {"tuple": fields})).version
+    assert (await waiting).version == version
+    assert [field.name for field in (await node.get("pair")).value.tuple] == ["a", "b"]
+    rows = await get(node, "pair", field="b", rows={"start": {"at": -1}, "step": -2})
+    np.testing.assert_array_equal(await array(rows), values[-1::-2])
 
 
 @outside
@@ -128,16 +174,16 @@ async def test_a_tensor_larger_than_a_message_travels_in_chunks(node):
     values = rng.integers(0, 2**62, (3, 3_000_001))
 
     await upload(node, 7, values.tobytes())
-    await node.put("w", {"dtype": "int64", "shape": list(values.shape), "upload": 7})
-    answer = await node.get("w")
-    await node.put("w", tensor([1]))
+    await put(node, "w", {"dtype": "int64", "shape": list(values.shape), "upload": 7})
+    answer = await get(node, "w")
+    await put(node, "w", tensor([1]))
     np.testing.assert_array_equal(await array(answer), values)
     with fails("invalid: offset"):
         await answer.download.chunks.read(values.nbytes + 1, 1)
     with fails("invalid: a read asks for"):
         await answer.download.chunks.read(0, 2**64 - 1)
     with fails("invalid: there is no upload 7"):
-        await node.put("again", {"dtype": "int64", "shape": list(values.shape), "upload": 7})
+        await put(node, "again", {"dtype": "int64", "shape": list(values.shape), "upload": 7})
 
 
 @outside
@@ -160,11 +206,11 @@ async def test_calls_take_effect_in_the_order_sent(node):
     calls = []
     for i in range(100):
         chunk = node.upload(i, 8, 0, struct.pack("<q", i))
-        calls.append((chunk, node.put("w", {"dtype": "int64", "upload": i}), node.get("w")))
-    for i, (chunk, put, get) in enumerate(calls):
+        calls.append((chunk, put(node, "w", {"dtype": "int64", "upload": i}), node.get("w")))
+    for i, (chunk, write, read) in enumerate(calls):
         await chunk
-        await put
-        assert await array(await get) == i
+        await write
+        assert await array((await read).value.tensor) == i
 
 
 @outside
@@ -178,17 +224,17 @@ async def test_bad_messages_are_invalid_and_change_nothing(node):
         ({}, "0 bytes"),
     ]
 
-    await node.put("w", tensor([1]))
+    await put(node, "w", tensor([1]))
     for bad, cause in cases:
         with fails(f"invalid: .*{cause}"):
-            await node.put("w", bad)
+            await put(node, "w", bad)
     with fails("invalid: .*empty"):
-        await node.put("", tensor([2]))
+        await put(node, "", tensor([2]))
     await node.upload(5, 4, 0, bytes(4))
     await node.discard(5)
     with fails("invalid: .*no upload 5"):
-        await node.put("w", {"upload": 5})
-    assert await array(await node.get("w")) == [1]
+        await put(node, "w", {"upload": 5})
+    assert await array(await get(node, "w")) == [1]
 
 
 if __name__ == "__main__":
