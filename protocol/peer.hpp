@@ -36,7 +36,7 @@ struct Peer {
 
   /// Whether it has been sent all that it asked for.
   [[nodiscard]] bool served() const {
-    return !frames.writing() && transfers.delivered() && leases == 0;
+    return !frames.writing() && transfers.delivered() && leases == 0 && socket.delivered();
   }
 
   Service& service;

@@ -162,7 +162,8 @@ class Server {
     loop_.run();
     while (!(service.relay.idle() && std::ranges::all_of(service.peers, &Peer::served)) &&
            Deadline::clock::now() < until) {
-      turn(service, until);
+      // No event tells that a TCP client has acknowledged its last bytes.
+      turn(service, deadline_after(std::chrono::milliseconds(10)));
     }
   }
 

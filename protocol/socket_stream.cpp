@@ -1,8 +1,10 @@
 // A connected socket as a KJ stream on a `Loop`.
 #include "protocol/socket_stream.hpp"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -108,10 +110,20 @@ ssize_t SocketStream::send_some(std::span<iovec> pieces) {
     std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
   }
   const ssize_t count = sendmsg(fd(), &message, MSG_NOSIGNAL);
+  if (count < 0 && (errno == EPIPE || errno == ECONNRESET)) {
+    ssize_t dropped = 0;
+    for (const iovec& piece : pieces) dropped += piece.iov_len;
+    return dropped;
+  }
   if (count <= 0) return count;
   bytes_moved_ += count;
   outgoing_ = nullptr;
   return count;
+}
+
+bool SocketStream::delivered() const {
+  int unacknowledged_bytes = 0;
+  return local_ || ioctl(fd(), SIOCOUTQ, &unacknowledged_bytes) != 0 || unacknowledged_bytes == 0;
 }
 
 kj::Promise<int> SocketStream::peek() {

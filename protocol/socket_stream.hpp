@@ -12,7 +12,8 @@
 
 namespace roost::protocol {
 
-/// Writing to a peer that has gone is an exception, never a signal.
+/// What is written to a peer that has gone is dropped, with no signal and no error. So its last
+/// answers are still read, and the end of those tells that it has gone.
 class SocketStream final : public kj::AsyncIoStream {
  public:
   /// `socket` is non-blocking.
@@ -31,6 +32,9 @@ class SocketStream final : public kj::AsyncIoStream {
 
   /// The next byte, left unread; -1 if there will be none.
   kj::Promise<int> peek();
+
+  /// Whether all that was written has reached the peer, so that closing would lose none of it.
+  [[nodiscard]] bool delivered() const;
 
   /// Ends reading and writing, so that whatever uses the stream winds itself up.
   void hang_up();

@@ -133,23 +133,26 @@ BOOST_AUTO_TEST_CASE(a_wait_is_renewed_only_while_its_client_is_there) {
 }
 
 BOOST_AUTO_TEST_CASE(a_stopping_server_finishes_the_work_in_hand_but_no_wait) {
-  serve({.shutdown_time = Seconds(600)});
-  auto put = client.async(Put{"w", Tensor{1}});
-  auto got = client.async(Get{"w"});
-  auto waiting = client.async(Wait{"v"});
-  auto write = node->next();
-  auto read = node->next();
-  node->next();
+  for (const bool tcp : {false, true}) {
+    serve({.listen = "127.0.0.1:0", .token = token, .shutdown_time = Seconds(600)});
+    const Client user = tcp ? connect(server->tcp_address(), {token, ""}) : client;
+    auto put = user.async(Put{"w", Tensor{1}});
+    auto got = user.async(Get{"w"});
+    auto waiting = user.async(Wait{"v"});
+    auto write = node->next();
+    auto read = node->next();
+    node->next();
 
-  auto stopped = std::async(std::launch::async, [&] { server.reset(); });
-  CHECK_FAILS(waiting.get(), unavailable, "shutting down");
-  CHECK_FAILS(client.remove("w"), unavailable, "shutting down");
-  CHECK_FAILS(connect("unix:" + path()), unavailable, path());
-  write.done(Version{4});
-  read.done(Fetched{noise(20 * mib)});
-  stopped.get();
-  BOOST_TEST(put.get().version == 4);
-  BOOST_CHECK(same(got.get(), noise(20 * mib)));
+    auto stopped = std::async(std::launch::async, [&] { server.reset(); });
+    CHECK_FAILS(waiting.get(), unavailable, "shutting down");
+    CHECK_FAILS(user.remove("w"), unavailable, "shutting down");
+    CHECK_FAILS(connect("unix:" + path()), unavailable, path());
+    write.done(Version{4});
+    read.done(Fetched{noise(20 * mib)});
+    stopped.get();
+    BOOST_TEST(put.get().version == 4);
+    BOOST_CHECK(same(got.get(), noise(20 * mib)));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_full_server_is_overloaded_until_a_client_leaves) {
