@@ -41,8 +41,8 @@ Seconds call_timeout(const Common& common) {
 
 Client connect(const Common& common) {
   const Seconds timeout = call_timeout(common);
-  return roost::connect(common.address, {.token = find_token(common), .ca = common.ca})
-      .with_timeout(timeout);
+  const ConnectOptions options{.token = find_token(common), .ca = common.ca, .timeout = timeout};
+  return roost::connect(common.address, options).with_timeout(timeout);
 }
 
 }  // namespace roost::cli

@@ -219,10 +219,13 @@ def test_tls_is_trusted_through_ca(monkeypatch):
         refused("denied", "certificate", *ls, "--ca", "theirs.pem")
 
 
-def test_a_silent_server_ends_in_a_timeout(node):
+def test_a_silent_server_ends_in_a_timeout(monkeypatch):
+    monkeypatch.setenv("ROOST_TOKEN", TOKEN)
     refused("invalid", "--timeout", "ls", "--timeout", "nan")
-    node.send_signal(signal.SIGSTOP)
-    refused("timeout", "", "ls", "--timeout", 0.1)
+    with serving("--listen", "127.0.0.1:0") as (ready, process):
+        process.send_signal(signal.SIGSTOP)
+        for address in ready["address"], ready["tcp_address"]:
+            refused("timeout", "", "ls", "--address", address, "--timeout", 0.1)
 
 
 def test_a_backup_needs_a_new_folder_and_can_be_served(node):
