@@ -115,7 +115,9 @@ class TlsStream final : public kj::AsyncIoStream {
           X509_verify_cert_error_string(verdict)));
     }
     if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER) {
-      return deny("it does not speak TLS; on loopback, connect without `ca` (--ca, ROOST_CA)");
+      return deny(
+          "it does not speak TLS; if it is on this machine, connect to 127.0.0.1 without `ca` "
+          "(--ca, ROOST_CA)");
     }
     return ready(result).then([this] { return shake_hands(); });
   }

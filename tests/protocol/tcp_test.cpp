@@ -179,6 +179,15 @@ BOOST_AUTO_TEST_CASE(only_loopback_goes_without_tls) {
   }
 }
 
+// The resolver reads "127.1" as 127.0.0.1 without a name server. To Roost it is a name like any.
+BOOST_AUTO_TEST_CASE(a_host_that_must_be_looked_up_gets_no_token_in_clear) {
+  CHECK_FAILS(reach("127.1"), denied, "does not speak TLS");
+  certify("node", "", "subjectAltName=DNS:127.1");
+  listen("node");
+  CHECK_FAILS(reach("127.1"), denied, "not trusted");
+  BOOST_CHECK_NO_THROW(reach("127.1", "node").remove("w"));
+}
+
 BOOST_AUTO_TEST_CASE(tls_checks_the_chain_and_the_name) {
   certify("root");
   certify("stranger");
