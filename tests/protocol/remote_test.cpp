@@ -214,7 +214,8 @@ BOOST_AUTO_TEST_CASE(a_request_that_fits_no_message_fails_alone) {
 }
 
 BOOST_AUTO_TEST_CASE(pending_requests_are_bounded) {
-  for (std::size_t i = 0; i < Limits::pending_requests; ++i) client.submit(List{}, [](Reply) {});
+  for (std::size_t i = 0; i < Limits::pending_requests; ++i)
+    client.submit(List{}, [](const Reply&) {});
   CHECK_FAILS(client.remove("w"), overloaded, "16384");
   server.reset();
 }
