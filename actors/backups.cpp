@@ -23,7 +23,6 @@ void write_object(const SharedRecord& record, std::vector<Answer>& parts, Backup
   Binding binding{record};
   for (Answer& part : parts) {
     if (part.change) {
-      part.change->table_version = record->version;
       encode(*std::exchange(part.change, std::nullopt), writer);
     } else {
       binding.data = tensors_of(std::get<Fetched>(part.reply).value);
@@ -38,7 +37,11 @@ void write_object(const SharedRecord& record, std::vector<Answer>& parts, Backup
 Flow Backups::read(SharedTicket ticket) {
   std::shared_ptr<Backup> backup;
   try {
-    const std::uint64_t id = std::get<ReadBackup>(ticket->request()).backup;
+    const auto [id, abandon] = std::get<ReadBackup>(ticket->request());
+    if (abandon) {
+      shelf_->take(id);
+      co_return ticket->answer(BackupPiece{id, Tensor(DType::uint8, {0}), true});
+    }
     backup = id == 0 ? begin() : resume(id);
   } catch (...) {
     co_return ticket->answer(current_error());

@@ -13,9 +13,8 @@
 namespace roost {
 namespace {
 
-/// Bounds the copies that one commit holds, and how long its first writer waits.
-constexpr std::size_t writes_per_group = 256;
-constexpr std::size_t bytes_per_group = std::size_t{16} << 20;
+/// Bounds the copies that prepared writes to one table hold.
+constexpr std::size_t most_writes_under_way = 64;
 
 Error stopped() {
   return {ErrorKind::unavailable, "part of the node has stopped"};
@@ -49,53 +48,47 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   void on_exit() override { backups_.reset(); }
 
  private:
-  /// The requests for one name that must keep their order. One flow of writes runs at a time.
+  /// The requests for one name that must keep their order.
   struct Lane {
     std::deque<Call> waiting;
-    bool is_writing = false;
+    std::size_t writes = 0;
+    /// Set while those writes are all of its rows.
+    SharedRecord table;
     bool is_advancing = false;
+
+    [[nodiscard]] bool can_start(const Request& next) const {
+      return writes == 0 || (table && writes < most_writes_under_way && is_blind(table->table, next));
+    }
   };
 
   void advance(const std::string& name) {
     Lane& lane = lanes_.at(name);
     // A flow that is refused at once comes back here before it has been left.
     if (std::exchange(lane.is_advancing, true)) return;
-    while (!lane.is_writing && !lane.waiting.empty()) start_next(name, lane);
+    while (!lane.waiting.empty() && lane.can_start(lane.waiting.front().ticket->request())) {
+      const Call call = std::move(lane.waiting.front());
+      lane.waiting.pop_front();
+      start(call, lane);
+    }
     lane.is_advancing = false;
-    if (!lane.is_writing) lanes_.erase(name);
+    if (lane.writes == 0) lanes_.erase(name);
   }
 
-  void start_next(const std::string& name, Lane& lane) {
-    std::vector<Call> group{std::move(lane.waiting.front())};
-    lane.waiting.pop_front();
-    const Request& first = group[0].ticket->request();
-    const SharedRecord record = parts().directory.find(name);
-    if (!binds_name(first) && (refusal(record.get(), first) || !takes_steps(*record, first))) {
-      return dispatch(group[0], record);
+  void start(const Call& call, Lane& lane) {
+    const Request& request = call.ticket->request();
+    const SharedRecord record = parts().directory.find(name_in(request));
+    if (!binds_name(request) && (refusal(record.get(), request) || !takes_steps(*record, request))) {
+      return dispatch(call, record);
     }
-    std::vector<SharedTicket> tickets{group[0].ticket};
-    for (std::size_t bytes = 0;
-         writes_rows(first) && !lane.waiting.empty() && group.size() < writes_per_group;) {
-      const Request& next = lane.waiting.front().ticket->request();
-      if (const auto* upsert = std::get_if<Upsert>(&next)) bytes += upsert->vectors.bytes();
-      if (bytes > bytes_per_group || !is_blind(record->table, next)) break;
-      tickets.push_back(group.emplace_back(std::move(lane.waiting.front())).ticket);
-      lane.waiting.pop_front();
-    }
-    lane.is_writing = true;
-    const Finish finish = [this, name, &lane, group](std::vector<Reply> replies) {
-      for (std::size_t i = 0; i < group.size(); ++i) {
-        if (group[i].holds) parts().directory.release(*group[i].ticket);
-        group[i].ticket->answer(std::move(replies[i]));
-      }
-      lane.is_writing = false;
-      advance(name);
+    ++lane.writes;
+    lane.table = binds_name(request) ? nullptr : record;
+    const Finish finish = [this, &lane, call](Reply reply) {
+      if (call.holds) parts().directory.release(*call.ticket);
+      call.ticket->answer(std::move(reply));
+      --lane.writes;
+      advance(name_in(call.ticket->request()));
     };
-    if (binds_name(first)) {
-      rebind_name(*this, tickets[0], finish);
-    } else {
-      write_rows(*this, record, std::move(tickets), finish);
-    }
+    lane.table ? write_rows(*this, record, call.ticket, finish) : rebind_name(*this, call.ticket, finish);
   }
 
   /// Sends on a request that takes one step.
@@ -146,12 +139,11 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     return later;
   }
 
-  Later<std::vector<Failure>> log(std::vector<Transaction> transactions) override {
-    Later<std::vector<Failure>> later;
-    const std::size_t count = transactions.size();
-    request(log_, caf::infinite, Commit{std::move(transactions)})
-        .then([later](Committed& done) { later.set(std::move(done.failures)); },
-              [later, count](caf::error&) { later.set(std::vector<Failure>(count, stopped())); });
+  Later<Failure> log(Transaction transaction) override {
+    Later<Failure> later;
+    request(log_, caf::infinite, Commit{std::move(transaction)})
+        .then([later](Committed& done) { later.set(std::move(done.failure)); },
+              [later](caf::error&) { later.set(stopped()); });
     return later;
   }
 

@@ -45,9 +45,10 @@ class DeviceOwner final : public DeviceActor::base {
         *this, estimate,
         [store = store_, calls = std::move(batch.calls)] { return store->execute(calls); },
         [this, receivers = std::move(batch.receivers)](std::vector<Answer> answers) {
+          // Answers leave in order, and starting a batch may answer calls that have timed out.
+          for (std::size_t i = 0; i < answers.size(); ++i) receivers[i](std::move(answers[i]));
           is_busy_ = false;
           start_batch();
-          for (std::size_t i = 0; i < answers.size(); ++i) receivers[i](std::move(answers[i]));
         });
   }
 

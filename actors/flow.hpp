@@ -83,8 +83,8 @@ class Steps {
 
   /// Each goes to the device of its shard, in order.
   virtual Later<std::vector<Answer>> ask(const std::vector<Errand>& errands) = 0;
-  /// They join the next commit to disk.
-  virtual Later<std::vector<Failure>> log(std::vector<Transaction> transactions) = 0;
+  /// It joins the next commit to disk.
+  virtual Later<Failure> log(Transaction transaction) = 0;
   /// `work` runs off the actor.
   virtual Later<Failure> run(std::chrono::nanoseconds estimate, std::function<void()> work) = 0;
 

@@ -18,8 +18,8 @@ class Log final : public LogActor::base {
   behavior_type make_behavior() override {
     return {[this](Commit& commit) {
               auto promise = make_response_promise<Committed>();
-              writers_.emplace_back(promise, commit.transactions.size());
-              std::ranges::move(commit.transactions, std::back_inserter(waiting_));
+              writers_.push_back(promise);
+              waiting_.push_back(std::move(commit.transaction));
               start_commit();
               return promise;
             },
@@ -45,21 +45,16 @@ class Log final : public LogActor::base {
                                         Error(ErrorKind::unavailable, current_error().what()));
           }
         },
-        [this, writers = std::exchange(writers_, {})](std::vector<Failure> failures) mutable {
+        [this, writers = std::exchange(writers_, {})](const std::vector<Failure>& failures) mutable {
           is_busy_ = false;
           start_commit();
-          auto next = failures.begin();
-          for (auto& [promise, count] : writers) {
-            promise.deliver(Committed{{next, next + count}});
-            next += count;
-          }
+          for (std::size_t i = 0; i < writers.size(); ++i) writers[i].deliver(Committed{failures[i]});
         });
   }
 
   Disk* disk_;
   std::vector<Transaction> waiting_;
-  /// Each with the number of its transactions.
-  std::vector<std::pair<caf::typed_response_promise<Committed>, std::ptrdiff_t>> writers_;
+  std::vector<caf::typed_response_promise<Committed>> writers_;
   bool is_busy_ = false;
 };
 

@@ -27,11 +27,11 @@ struct Call {
 };
 
 struct Commit {
-  std::vector<Transaction> transactions;
+  Transaction transaction;
 };
 
 struct Committed {
-  std::vector<Failure> failures;
+  Failure failure;
 };
 
 /// Tells an actor that its job has run, and what to do about it.

@@ -91,12 +91,6 @@ Later<Failure> write_ahead(Steps& steps, Binding binding) {
   });
 }
 
-std::vector<Reply> only(Reply reply) {
-  std::vector<Reply> replies;
-  replies.push_back(std::move(reply));
-  return replies;
-}
-
 }  // namespace
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
@@ -111,10 +105,10 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
   const SharedRecord& before = names.before;
   const SharedRecord& after = names.after;
   if (!failure && !after && !ticket->begin()) failure = timed_out(ticket->request());
-  if (failure || before == after) co_return finish(only(failure ? Reply(*failure) : Reply(Done{})));
+  if (failure || before == after) co_return finish(failure ? Reply(*failure) : Reply(Done{}));
 
-  std::vector<Transaction> log(1);
-  if (before && before->durable) log[0].emplace_back(Removal{before});
+  Transaction log;
+  if (before && before->durable) log.emplace_back(Removal{before});
   if (after) {
     const auto stored =
         steps.ask(errands_for(ticket->shared_request(), after, Step::whole, ticket));
@@ -129,13 +123,13 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
       const auto written = write_ahead(steps, std::exchange(binding, Binding{after}));
       failure = co_await written;
     }
-    log[0].emplace_back(std::move(binding));
+    log.emplace_back(std::move(binding));
   }
-  if (!failure && !log[0].empty()) {
+  if (!failure && !log.empty()) {
     const auto logged = steps.log(std::move(log));
-    const std::vector<Failure> failures = co_await logged;
+    const Failure refused = co_await logged;
     // The next start drops an expired object in any case.
-    if (after || !before->has_expired()) failure = failures[0];
+    if (after || !before->has_expired()) failure = refused;
   }
 
   if (!failure && after) steps.parts().directory.bind(after);
@@ -144,66 +138,38 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
     const auto freed = free_memory(steps, unused);
     co_await freed;
   }
-  if (failure) co_return finish(only(*failure));
-  finish(only(is_any_of<Put>(ticket->request()) ? Reply(Version{after->version}) : Reply(Done{})));
+  if (failure) co_return finish(*failure);
+  finish(is_any_of<Put>(ticket->request()) ? Reply(Version{after->version}) : Reply(Done{}));
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
-Flow write_rows(Steps& steps, SharedRecord table, std::vector<SharedTicket> tickets,
-                Finish finish) {
-  const std::size_t shards = table->devices.size();
-  std::vector<Errand> errands;
-  for (const SharedTicket& ticket : tickets) {
-    std::ranges::move(errands_for(ticket->shared_request(), table, Step::prepare, ticket),
-                      std::back_inserter(errands));
-  }
+Flow write_rows(Steps& steps, SharedRecord table, SharedTicket ticket, Finish finish) {
+  const std::vector<Errand> errands = errands_for(ticket->shared_request(), table, Step::prepare, ticket);
   const auto preparing = steps.ask(errands);
   std::vector<Answer> prepared = co_await preparing;
+  Failure failure = first_failure(prepared);
 
-  std::vector<Failure> failures(tickets.size());
-  std::vector<Transaction> log;
-  for (std::size_t i = 0; i < tickets.size(); ++i) {
-    const auto own = std::span(prepared).subspan(i * shards, shards);
-    failures[i] = first_failure(own);
-    if (failures[i] || !table->durable) continue;
-    Transaction& transaction = log.emplace_back();
-    for (Answer& answer : own) {
-      answer.change->table_version = table->version;
-      transaction.emplace_back(std::move(*answer.change));
+  if (table->durable) {
+    // A refused write logs nothing, but keeps its place in the queue.
+    Transaction log;
+    for (Answer& answer : prepared) {
+      if (!failure) log.emplace_back(std::move(answer.change.value()));
     }
-  }
-  if (!log.empty()) {
     const auto logging = steps.log(std::move(log));
-    const std::vector<Failure> logged = co_await logging;
-    auto next = logged.begin();
-    for (Failure& failure : failures) {
-      if (!failure) failure = *next++;
-    }
+    const Failure refused = co_await logging;
+    if (!failure) failure = refused;
   }
 
-  // A shard that refused a write holds nothing of it to end.
+  // A shard that refused the write holds nothing of it to end.
   std::vector<Errand> endings;
-  for (std::size_t i = 0; i < errands.size(); ++i) {
-    if (std::holds_alternative<Error>(prepared[i].reply)) continue;
-    Errand& ending = endings.emplace_back();
-    ending.call = errands[i].call;
-    ending.call.step = failures[i / shards] ? Step::abort : Step::commit;
+  for (std::size_t shard = 0; shard < errands.size(); ++shard) {
+    if (std::holds_alternative<Error>(prepared[shard].reply)) continue;
+    endings.emplace_back().call = errands[shard].call;
+    endings.back().call.step = failure ? Step::abort : Step::commit;
   }
   const auto ending = steps.ask(endings);
   std::vector<Answer> ended = co_await ending;
-
-  std::vector<Reply> replies;
-  auto next = ended.begin();
-  for (std::size_t i = 0; i < tickets.size(); ++i) {
-    std::vector<Answer> own;
-    for (std::size_t shard = 0; shard < shards; ++shard) {
-      if (!std::holds_alternative<Error>(prepared[i * shards + shard].reply))
-        own.push_back(std::move(*next++));
-    }
-    replies.push_back(failures[i] ? Reply(*failures[i])
-                                  : merge(tickets[i]->request(), table->table, std::move(own)));
-  }
-  finish(std::move(replies));
+  finish(failure ? Reply(*failure) : merge(ticket->request(), table->table, std::move(ended)));
 }
 
 }  // namespace roost

@@ -5,13 +5,13 @@
 
 namespace roost {
 
-/// Takes the reply to each request of a flow. No other write to the name runs before it is called.
-using Finish = std::function<void(std::vector<Reply>)>;
+using Finish = std::function<void(Reply)>;
 
-/// A `Put`, `CreateTable` or `Delete`.
+/// A `Put`, `CreateTable` or `Delete`. No other write to the name may be under way.
 Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish);
 
-/// Writes to one table, which share a commit and fail alone. All but the first are `is_blind`.
-Flow write_rows(Steps& steps, SharedRecord table, std::vector<SharedTicket> tickets, Finish finish);
+/// One that `is_blind` may begin while others to its table are under way, and then shares their
+/// syncs. Every step is a queue, so they are logged and applied in the order in which they began.
+Flow write_rows(Steps& steps, SharedRecord table, SharedTicket ticket, Finish finish);
 
 }  // namespace roost

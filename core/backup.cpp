@@ -16,10 +16,11 @@ std::uint64_t Client::backup(const std::filesystem::path& folder,
          quote(folder.string()));
   }
   make_private_folder(folder);
+  BackupPiece piece;
   try {
     NewFile file(folder / backup_file_name);
     std::uint64_t written = 0;
-    for (BackupPiece piece; !piece.last;) {
+    while (!piece.last) {
       piece = call(ReadBackup{piece.backup});
       file.append({piece.bytes.data(), piece.bytes.bytes()});
       written += piece.bytes.bytes();
@@ -28,6 +29,7 @@ std::uint64_t Client::backup(const std::filesystem::path& folder,
     file.publish();
     return written;
   } catch (...) {
+    if (piece.backup != 0 && !piece.last) submit(ReadBackup{piece.backup, true}, [](const Reply&) {});
     if (!existed) std::filesystem::remove(folder, missing);
     throw;
   }

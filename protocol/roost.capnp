@@ -124,9 +124,10 @@ interface Roost extends(Connection) {
   wait @13 (name :Text, newerThan :UInt64, timeout :Float64 = 600) -> (version :UInt64);
   # Answers once the name holds an object of a version above `newerThan`. It holds up no other call.
 
-  readBackup @14 (backup :UInt64, timeout :Float64 = 600) -> BackupPiece;
+  readBackup @14 (backup :UInt64, abandon :Bool, timeout :Float64 = 600) -> BackupPiece;
   # Reads a snapshot of the node: pass 0, then the `backup` of each piece until one is the last.
   # Written end to end as the file "backup.roost", the pieces make a folder that a node opens.
+  # `abandon` ends a backup early; one that is not read for a minute ends by itself.
 }
 
 # Large values ------------------------------------------------------------------------------------

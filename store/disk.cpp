@@ -108,7 +108,7 @@ class Disk::Writer final : public KeySink {
   }
 
   void write(bool sync) {
-    if (batch_.Count() == 0 && !sync) return;
+    if (batch_.Count() == 0) return;
     // After a full disk this drops the log that holds the failed write. After any other failure
     // RocksDB cannot know what the disk holds, and takes no write until it is opened again.
     if (disk_.has_failed_) disk_.db_->Resume().PermitUncheckedError();
@@ -117,6 +117,7 @@ class Disk::Writer final : public KeySink {
     const rocksdb::Status status = disk_.db_->Write(options, &batch_);
     batch_.Clear();
     disk_.has_failed_ = !status.ok();
+    disk_.commits_ += sync ? 1 : 0;
     if (status.ok()) return;
     fail(ErrorKind::unavailable, "cannot write to {}: {}; {}", quote(disk_.folder_.string()),
          status.ToString(),
@@ -169,7 +170,8 @@ void Disk::open_database() {
     Writer writer(*this, 0, batch_bytes);
     writer.erase_range("", "\xff");
     read_backup(backup, writer);
-    writer.write(true);
+    writer.write(false);
+    check_read(db_->SyncWAL());
   }
   fs::remove(folder_ / "FORMAT.partial");
   NewFile file(format);
@@ -201,7 +203,6 @@ std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> tran
   }
   try {
     writer.write(true);
-    ++commits_;
   } catch (...) {
     const Error failure(ErrorKind::unavailable, current_error().what());
     for (auto& error : errors) error = error.value_or(failure);

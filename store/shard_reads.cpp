@@ -23,7 +23,7 @@ RowChange TableShard::dump() {
   std::vector<Slot> slots(rows());
   std::iota(slots.begin(), slots.end(), 0);
   Rows all = read_whole(slots);
-  return {.shard = shard_, .written = {all.ids, all.vectors, std::move(all.columns)}};
+  return {version_, shard_, {all.ids, all.vectors, std::move(all.columns)}};
 }
 
 DistanceMatrix TableShard::distances(const Distances& request) {

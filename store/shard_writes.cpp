@@ -9,9 +9,10 @@
 
 namespace roost {
 
-TableShard::TableShard(Device& device, TableSpec spec, std::uint32_t shard)
+TableShard::TableShard(Device& device, TableSpec spec, std::uint64_t version, std::uint32_t shard)
     : device_(device),
       spec_(std::move(spec)),
+      version_(version),
       shard_(shard),
       storage_(device, spec_),
       centre_(spec_.dim, spec_.metric),
@@ -78,7 +79,7 @@ void TableShard::abort() {
 
 RowChange TableShard::prepared_change() try {
   const Prepared& write = prepared_.back();
-  RowChange change{.shard = shard_};
+  RowChange change{version_, shard_};
   if (write.is_delete && write.slots) {
     for (const Slot slot : *write.slots) change.deleted.push_back(index_.id(slot));
   } else if (write.is_delete) {

@@ -197,7 +197,7 @@ Answer Store::write(const Write& request, const ShardCall& call) {
 }
 
 TableShard& Store::add_shard(const Record& record, std::uint32_t shard) {
-  auto made = std::make_unique<TableShard>(*device_, record.table, shard);
+  auto made = std::make_unique<TableShard>(*device_, record.table, record.version, shard);
   return *shards_.emplace(std::pair(record.version, shard), std::move(made)).first->second;
 }
 

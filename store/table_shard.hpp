@@ -18,7 +18,8 @@ namespace roost {
 /// Every shard is given the whole request, and attends to the ids that fall to it.
 class TableShard {
  public:
-  TableShard(Device& device, TableSpec spec, std::uint32_t shard);
+  /// `version` is the table's, for the log.
+  TableShard(Device& device, TableSpec spec, std::uint64_t version, std::uint32_t shard);
 
   [[nodiscard]] const TableSpec& spec() const { return spec_; }
   [[nodiscard]] std::uint32_t rows() const { return index_.size(); }
@@ -93,6 +94,7 @@ class TableShard {
 
   Device& device_;
   TableSpec spec_;
+  std::uint64_t version_;
   std::uint32_t shard_;
   RowStorage storage_;
   RowIndex index_;

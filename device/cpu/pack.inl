@@ -1,15 +1,35 @@
 // Centres, rotates and quantises rows and queries. Part of kernels.cpp.
 
-// Every stage has the same shape, which the compiler turns into whole-register shuffles.
+/// The Hadamard transform, up to the order of its results.
 template <std::size_t Size>
 HWY_INLINE void hadamard(float* values) {
-  std::array<float, Size> next;
-  for (std::size_t stage = 1; stage < Size; stage *= 2) {
-    for (std::size_t i = 0; i < Size / 2; ++i) {
-      next[i] = values[2 * i] + values[2 * i + 1];
-      next[i + Size / 2] = values[2 * i] - values[2 * i + 1];
+  constexpr std::size_t width = std::min<std::size_t>(lanes, Size / 2);
+  constexpr std::size_t count = Size / width;
+  const hn::CappedTag<float, width> tag;
+  std::array<hn::Vec<decltype(tag)>, count> vectors;
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < count; ++i) vectors[i] = hn::LoadU(tag, values + i * width);
+#pragma GCC unroll 7
+  for (std::size_t distance = 1; distance < count; distance *= 2) {
+#pragma GCC unroll 8
+    for (std::size_t pair = 0; pair < count / 2; ++pair) {
+      const std::size_t low = 2 * pair - pair % distance;
+      const auto sum = hn::Add(vectors[low], vectors[low + distance]);
+      vectors[low + distance] = hn::Sub(vectors[low], vectors[low + distance]);
+      vectors[low] = sum;
     }
-    std::memcpy(values, next.data(), sizeof next);
+  }
+  // Dealing two vectors brings another bit of the lane's number between them each time.
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < count; i += 2) {
+#pragma GCC unroll 4
+    for (std::size_t stage = 1; stage < width; stage *= 2) {
+      const auto dealt = deal(tag, vectors[i], vectors[i + 1]);
+      vectors[i] = hn::Add(dealt[0], dealt[1]);
+      vectors[i + 1] = hn::Sub(dealt[0], dealt[1]);
+    }
+    hn::StoreU(vectors[i], tag, values + i * width);
+    hn::StoreU(vectors[i + 1], tag, values + (i + 1) * width);
   }
 }
 

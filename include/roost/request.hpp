@@ -84,6 +84,8 @@ struct ReadBackup {
   using Result = BackupPiece;
   /// From the piece before; 0 begins a new backup.
   std::uint64_t backup = 0;
+  /// Ends the backup instead of reading on.
+  bool abandon = false;
 };
 
 struct Info {

@@ -50,8 +50,7 @@ Ids seen(const Rows& rows) {
 
 BOOST_AUTO_TEST_SUITE(group_commit)
 
-BOOST_FIXTURE_TEST_CASE(waiting_writes_share_one_sync_in_order_and_fail_alone, SlowSync) {
-  const std::uint64_t commits = db.stats().commits;
+BOOST_FIXTURE_TEST_CASE(waiting_writes_keep_their_order_and_fail_alone, SlowSync) {
   std::vector<std::future<Count>> writes;
   writes.push_back(db.async(DeleteRows{"t", {.where = table["seen"] < 5}}));
   writes.push_back(db.async(row(3, 30)));
@@ -63,12 +62,22 @@ BOOST_FIXTURE_TEST_CASE(waiting_writes_share_one_sync_in_order_and_fail_alone, S
   CHECK_FAILS(writes[2].get(), invalid, "reserved");
   // The condition saw the update that was ahead of it in the log.
   for (const int i : {0, 1, 3, 4, 5}) BOOST_TEST(writes[i].get().count == (i == 3 ? 2 : 1));
-  BOOST_TEST(db.stats().commits - commits == 2U);
 
   BOOST_CHECK(table.size() == 2 && seen(table.get({2, 3})) == (Ids{20, 31}));
   db.close();
   const Table again = roost::open(folder / "data").table("t");
   BOOST_CHECK(again.size() == 2 && seen(again.get({2, 3})) == (Ids{20, 31}));
+}
+
+BOOST_FIXTURE_TEST_CASE(writes_that_arrive_during_a_sync_share_the_next, SlowSync) {
+  const std::uint64_t commits = db.stats().commits;
+  std::vector<std::future<Count>> writes;
+  for (std::int64_t id = 10; id < 40; ++id) writes.push_back(db.async(row(id, id)));
+  // The device has prepared them all once it answers this, which was sent after them.
+  db.endpoint().call(Info{"t"}, {.source = 7});
+  release();
+  for (auto& write : writes) BOOST_TEST(write.get().count == 1);
+  BOOST_TEST(db.stats().commits - commits <= 3U);
 }
 
 BOOST_FIXTURE_TEST_CASE(a_read_waits_only_for_writes_of_its_own_source, SlowSync) {
@@ -82,12 +91,14 @@ BOOST_FIXTURE_TEST_CASE(a_read_waits_only_for_writes_of_its_own_source, SlowSync
 
 BOOST_FIXTURE_TEST_CASE(a_stuck_disk_holds_no_caller_past_its_deadline, SlowSync) {
   const Client hasty = db.with_timeout(20ms);
+  CHECK_FAILS(hasty.call(Update{"t", {2}, {{"seen", Tensor{5}}}}), timeout, "deadline");
   CHECK_FAILS(hasty.call(row(5, 5)), timeout, "deadline");
   CHECK_FAILS(hasty.put("x", {1}), timeout, "deadline");
   release();
   BOOST_TEST(first.get().count == 1);
-  // It had not begun, so it never does.
+  // They had not begun, so they never do.
   BOOST_TEST(table.remove({5}) == 0);
+  BOOST_TEST(seen(table.get({2})) == Ids{0});
 }
 
 BOOST_FIXTURE_TEST_CASE(pipelined_writes_restart_as_they_were_applied, Folder) {

@@ -107,7 +107,7 @@ double share_scored(const std::string& name, Metric metric, const std::vector<Te
                     const Tensor& queries) {
   const auto device = std::move(open_devices({name})[0]);
   const Device::Scope scope(*device);
-  TableShard shard(*device, {queries.shape()[1], metric}, 0);
+  TableShard shard(*device, {queries.shape()[1], metric}, 1, 0);
   for (const Tensor& part : parts) {
     shard.prepare(Upsert{"t", id_range(shard.rows(), part.shape()[0]), part});
     shard.commit();

@@ -123,7 +123,7 @@ BOOST_FIXTURE_TEST_CASE(a_backup_is_of_the_moment_when_it_began, Folder) {
               timeout, "stop");
   BOOST_TEST(!fs::exists(*this / "stopped"));
   CHECK_FAILS(db.call(ReadBackup{12345}), not_found, "12345");
-  for (std::size_t open = 1; open < Limits::open_backups; ++open) db.call(ReadBackup{});
+  for (std::size_t open = 0; open < Limits::open_backups; ++open) db.call(ReadBackup{});
   CHECK_FAILS(db.call(ReadBackup{}), overloaded, "backups are open");
 }
 
