@@ -52,7 +52,7 @@ DistanceMatrix TableShard::distances(const Distances& request) {
   if (request.rows.ids || program) {
     std::ranges::transform(slots, ids.begin(), [&](Slot slot) { return index_.id(slot); });
   } else {
-    std::ranges::copy(index_.by_id().ids, ids.begin());
+    std::copy_n(index_.by_id().ids.data(), ids.size(), ids.data());
   }
   reply.matrix = count == 0 || ids.empty()
                      ? Tensor(DType::float32, {count, selected.rows.count})
