@@ -91,7 +91,6 @@ class Dataset:
             rows = self.vectors[first : first + chunk]
             rows.copy_(self.source.rows(first, len(rows)))
 
-        before = bench.db.stats()["devices"][0]["used_bytes"]
         columns = {"group": "int64"} if grouped else {}
         self.table = bench.db.create_table("t", spec.width, spec.metric, columns, dtype=spec.dtype)
         self._upsert(np.arange(spec.rows))
@@ -99,7 +98,6 @@ class Dataset:
             half = self.random.permutation(spec.rows)[: spec.rows // 2]
             self.table.delete(half)
             self._upsert(self.random.permutation(half))
-        self.table_bytes = bench.db.stats()["devices"][0]["used_bytes"] - before
 
     def _upsert(self, all_ids: Array) -> None:
         for first in range(0, len(all_ids), len(self._staging)):

@@ -4,8 +4,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import corpus
 import peers
+import roost
 from dataset import Dataset, Spec, loaded
 from harness import Bench
 
@@ -33,7 +36,14 @@ def race(bench: Bench, name: str, dataset: Dataset, count: int, k: int, target: 
 
 
 def report_memory(bench: Bench, dataset: Dataset) -> None:
-    spec, used = dataset.spec, dataset.table_bytes
+    """All that a new node takes from the driver, for a table that grows in small steps."""
+    spec = replace(dataset.spec, rows=min(dataset.spec.rows, 1_000_000))
+    vectors = dataset.take(np.arange(1000)).cpu().numpy()
+    with roost.open(":memory:", devices=[bench.device]) as db:
+        table = db.create_table("t", spec.width)
+        for first in range(0, spec.rows, len(vectors)):
+            table.upsert(np.arange(first, first + len(vectors)), vectors)
+        used = db.stats()["devices"][0]["reserved_bytes"]
     plain = 4 * spec.rows * spec.width
     allowed = 1.3 * plain + 64 * spec.rows
     shares = f"{used / plain:.3f}", f"{allowed / plain:.3f}"
