@@ -57,7 +57,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     bool is_advancing = false;
 
     [[nodiscard]] bool can_start(const Request& next) const {
-      return writes == 0 || (table && writes < most_writes_under_way && is_blind(table->table, next));
+      return writes == 0 ||
+             (table && writes < most_writes_under_way && is_blind(table->table, next));
     }
   };
 
@@ -77,7 +78,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   void start(const Call& call, Lane& lane) {
     const Request& request = call.ticket->request();
     const SharedRecord record = parts().directory.find(name_in(request));
-    if (!binds_name(request) && (refusal(record.get(), request) || !takes_steps(*record, request))) {
+    if (!binds_name(request) &&
+        (refusal(record.get(), request) || !takes_steps(*record, request))) {
       return dispatch(call, record);
     }
     ++lane.writes;
@@ -88,7 +90,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
       --lane.writes;
       advance(name_in(call.ticket->request()));
     };
-    lane.table ? write_rows(*this, record, call.ticket, finish) : rebind_name(*this, call.ticket, finish);
+    lane.table ? write_rows(*this, record, call.ticket, finish)
+               : rebind_name(*this, call.ticket, finish);
   }
 
   /// Sends on a request that takes one step.

@@ -45,10 +45,12 @@ class Log final : public LogActor::base {
                                         Error(ErrorKind::unavailable, current_error().what()));
           }
         },
-        [this, writers = std::exchange(writers_, {})](const std::vector<Failure>& failures) mutable {
+        [this,
+         writers = std::exchange(writers_, {})](const std::vector<Failure>& failures) mutable {
           is_busy_ = false;
           start_commit();
-          for (std::size_t i = 0; i < writers.size(); ++i) writers[i].deliver(Committed{failures[i]});
+          for (std::size_t i = 0; i < writers.size(); ++i)
+            writers[i].deliver(Committed{failures[i]});
         });
   }
 

@@ -144,7 +144,8 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
 Flow write_rows(Steps& steps, SharedRecord table, SharedTicket ticket, Finish finish) {
-  const std::vector<Errand> errands = errands_for(ticket->shared_request(), table, Step::prepare, ticket);
+  const std::vector<Errand> errands =
+      errands_for(ticket->shared_request(), table, Step::prepare, ticket);
   const auto preparing = steps.ask(errands);
   std::vector<Answer> prepared = co_await preparing;
   Failure failure = first_failure(prepared);

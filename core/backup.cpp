@@ -29,7 +29,8 @@ std::uint64_t Client::backup(const std::filesystem::path& folder,
     file.publish();
     return written;
   } catch (...) {
-    if (piece.backup != 0 && !piece.last) submit(ReadBackup{piece.backup, true}, [](const Reply&) {});
+    if (piece.backup != 0 && !piece.last)
+      submit(ReadBackup{piece.backup, true}, [](const Reply&) {});
     if (!existed) std::filesystem::remove(folder, missing);
     throw;
   }

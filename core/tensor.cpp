@@ -4,13 +4,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "core/convert.hpp"
 #include "core/fail.hpp"
+#include "core/memory.hpp"
 #include "roost/limits.hpp"
 
 namespace roost {
@@ -18,9 +18,8 @@ namespace {
 
 std::shared_ptr<void> allocate(std::size_t bytes) {
   // An overcommitting kernel may grant more than exists, and kill the process when it is touched.
-  static const auto physical_bytes =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  void* data = bytes <= physical_bytes ? std::malloc(std::max<std::size_t>(bytes, 1)) : nullptr;
+  void* data =
+      bytes <= usable_memory_bytes() ? std::malloc(std::max<std::size_t>(bytes, 1)) : nullptr;
   if (data == nullptr) fail(ErrorKind::exhausted, "the host cannot hold {} more bytes", bytes);
 
   // Faulting in small pages costs more than filling them.

@@ -1,8 +1,8 @@
 // Starts an embedded node.
 #include "actors/engine.hpp"
 #include "core/fail.hpp"
+#include "core/memory.hpp"
 #include "core/text.hpp"
-#include "device/cpu/host_memory.hpp"
 #include "device/open_devices.hpp"
 #include "roost/roost.hpp"
 
@@ -11,7 +11,7 @@ namespace roost {
 Client open(const std::string& data, const OpenOptions& options) {
   if (data.empty()) invalid(R"(the data folder's name is empty; name one, or use ":memory:")");
   auto devices = open_devices(options.devices, options.device_memory);
-  const std::size_t host_bytes = options.host_memory.value_or(cpu::usable_memory_bytes() / 5 * 2);
+  const std::size_t host_bytes = options.host_memory.value_or(usable_memory_bytes() / 5 * 2);
   if (data == ":memory:") return Client(start_engine(std::move(devices), host_bytes, nullptr));
   try {
     return Client(start_engine(std::move(devices), host_bytes, std::make_unique<Disk>(data)));

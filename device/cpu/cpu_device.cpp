@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "core/memory.hpp"
 #include "device/cpu/context.hpp"
 #include "device/cpu/host_memory.hpp"
 #include "roost/limits.hpp"

@@ -2,18 +2,8 @@
 #include "device/cpu/host_memory.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <fstream>
 
 namespace roost::cpu {
-
-std::size_t usable_memory_bytes() {
-  const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  std::size_t limit = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(physical, limit) : physical;
-}
 
 std::byte* HostMemory::allocate_slab(std::size_t bytes) {
   void* slab = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

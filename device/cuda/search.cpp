@@ -101,7 +101,8 @@ Plan plan_search(const TableView& table, std::size_t rows, unsigned queries, std
   // A sample of m rows lets through about k rows / m, times what the bounds add, which grows with
   // the width. The sample lies in the same lists, so they need this many places to hold either.
   const double spread = std::clamp(table.dim / 24.0, 16.0, 256.0);
-  const auto balanced = static_cast<std::size_t>(std::sqrt(spread * static_cast<double>(rows * (k + 4))));
+  const auto balanced =
+      static_cast<std::size_t>(std::sqrt(spread * static_cast<double>(rows * (k + 4))));
   const std::size_t least = std::min(balanced, rows / 4);
   constexpr std::size_t place_bytes = 2 * sizeof(float) + sizeof(Slot) + sizeof(Hit) / 2;
   queries = queries_that_fit(table, queries, k, least * place_bytes);
@@ -128,7 +129,8 @@ struct Attempt {
     if (places.back() + 1 == count) return {all.values, count};
     gathered.clear();
     for (const std::size_t place : places) {
-      gathered.insert(gathered.end(), all.values + place * table.dim, all.values + (place + 1) * table.dim);
+      gathered.insert(gathered.end(), all.values + place * table.dim,
+                      all.values + (place + 1) * table.dim);
     }
     return {gathered.data(), count};
   }
@@ -176,12 +178,14 @@ void search_plain(Attempt& attempt, std::span<const unsigned> places) {
   const std::size_t bytes = rows.count * sizeof(float) + (slices + 1) * sizeof(Hit) * k;
   while (!places.empty()) {
     const unsigned count = queries_that_fit(table, places.size(), k, bytes);
-    const Flight flight(context, table, attempt.queries_at(places.first(count)), attempt.goal, slices * k, false);
+    const Flight flight(context, table, attempt.queries_at(places.first(count)), attempt.goal,
+                        slices * k, false);
     const Buffer matrix = context.pool().allocate<float>(std::size_t{count} * rows.count);
     score_all(context, table, rows, flight.queries, matrix.data<float>());
     rank_all(context, table, rows, flight.queries, matrix.data<float>(), flight.ranking);
     context.wait();
-    for (unsigned query = 0; query < count; ++query) flight.deliver(query, places[query], attempt.found);
+    for (unsigned query = 0; query < count; ++query)
+      flight.deliver(query, places[query], attempt.found);
     places = places.subspan(count);
   }
 }
