@@ -10,14 +10,6 @@ namespace {
 
 constexpr std::chrono::milliseconds piece_estimate{5};
 
-Later<std::vector<Answer>> read_object(Steps& steps, const SharedRecord& record,
-                                       const SharedTicket& ticket) {
-  if (record->kind == ObjectKind::table) {
-    return steps.ask(errands_for(ticket->shared_request(), record, Step::dump, ticket));
-  }
-  return steps.ask(errands_for(std::make_shared<Request>(Get{}), record, Step::whole, ticket));
-}
-
 void write_object(const SharedRecord& record, std::vector<Answer>& parts, BackupWriter& writer) {
   if (const Failure failure = first_failure(parts)) throw Error(*failure);
   Binding binding{record};
@@ -54,18 +46,24 @@ Flow Backups::read(SharedTicket ticket) {
     if (backup->snapshot) {
       const auto read = steps_.run(piece_estimate, [&] {
         while (backup->snapshot && !writer.has_piece()) {
-          if (!backup->snapshot(writer)) backup->snapshot = nullptr;
+          const bool has_more = backup->snapshot([&](std::string_view key, std::string_view value) {
+            if (key.starts_with(record_prefix))
+              backup->missing.erase(std::string(key.substr(record_prefix.size())));
+            writer.put(key, value);
+          });
+          if (!has_more) backup->snapshot = nullptr;
         }
       });
       failure = co_await read;
-    } else if (backup->in_memory.empty()) {
+    } else if (backup->missing.empty()) {
       writer.finish();
       backup->is_finished = true;
     } else {
-      const SharedRecord record = steps_.parts().directory.find(backup->in_memory.front());
-      backup->in_memory.pop_front();
+      const SharedRecord record = steps_.parts().directory.find(*backup->missing.begin());
+      backup->missing.erase(backup->missing.begin());
       if (!record) continue;
-      const auto reading = read_object(steps_, record, ticket);
+      const auto reading =
+          steps_.ask(errands_for(ticket->shared_request(), record, Step::dump, ticket));
       std::vector<Answer> parts = co_await reading;
       const auto writing =
           steps_.run(std::chrono::seconds(1), [&] { write_object(record, parts, writer); });
@@ -102,7 +100,7 @@ std::shared_ptr<Backups::Backup> Backups::begin() {
   backup->id = std::uniform_int_distribution<std::uint64_t>(1, INT64_MAX)(random);
   if (steps_.parts().disk != nullptr) backup->snapshot = steps_.parts().disk->snapshot();
   for (const SharedRecord& record : steps_.parts().directory.list("")) {
-    if (!record->durable) backup->in_memory.push_back(record->name);
+    backup->missing.insert(record->name);
   }
   return backup;
 }

@@ -1,8 +1,8 @@
 // The backups that callers are reading.
 #pragma once
 
-#include <deque>
 #include <map>
+#include <set>
 
 #include "actors/flow.hpp"
 #include "store/backup_file.hpp"
@@ -22,7 +22,8 @@ class Backups {
   struct Backup {
     std::uint64_t id = 0;
     Disk::Snapshot snapshot;
-    std::deque<std::string> in_memory;
+    /// Names that existed when it began, and that it does not hold yet.
+    std::set<std::string> missing;
     BackupWriter writer;
     bool is_finished = false;
     Timer::Alarm idle;

@@ -6,15 +6,12 @@
 #include "actors/backups.hpp"
 #include "actors/merge.hpp"
 #include "actors/messages.hpp"
+#include "actors/overlap.hpp"
 #include "actors/writes.hpp"
 #include "core/requests.hpp"
-#include "store/inputs.hpp"
 
 namespace roost {
 namespace {
-
-/// Bounds the copies that prepared writes to one table hold.
-constexpr std::size_t most_writes_under_way = 64;
 
 Error stopped() {
   return {ErrorKind::unavailable, "part of the node has stopped"};
@@ -51,14 +48,13 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   /// The requests for one name that must keep their order.
   struct Lane {
     std::deque<Call> waiting;
-    std::size_t writes = 0;
+    WritesUnderWay writes;
     /// Set while those writes are all of its rows.
     SharedRecord table;
     bool is_advancing = false;
 
     [[nodiscard]] bool can_start(const Request& next) const {
-      return writes == 0 ||
-             (table && writes < most_writes_under_way && is_blind(table->table, next));
+      return writes.empty() || (table && writes.admits(table->table, next));
     }
   };
 
@@ -72,7 +68,7 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
       start(call, lane);
     }
     lane.is_advancing = false;
-    if (lane.writes == 0) lanes_.erase(name);
+    if (lane.writes.empty()) lanes_.erase(name);
   }
 
   void start(const Call& call, Lane& lane) {
@@ -82,12 +78,12 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
         (refusal(record.get(), request) || !takes_steps(*record, request))) {
       return dispatch(call, record);
     }
-    ++lane.writes;
+    const auto write = lane.writes.add(request);
     lane.table = binds_name(request) ? nullptr : record;
-    const Finish finish = [this, &lane, call](Reply reply) {
+    const Finish finish = [this, &lane, call, write](Reply reply) {
       if (call.holds) parts().directory.release(*call.ticket);
       call.ticket->answer(std::move(reply));
-      --lane.writes;
+      lane.writes.remove(write);
       advance(name_in(call.ticket->request()));
     };
     lane.table ? write_rows(*this, record, call.ticket, finish)

@@ -36,9 +36,9 @@ std::string named_device(const Stores& stores, const std::string& name) {
   invalid("this node has no device {}; it has {}", quote(name), fmt::join(names_of(stores), ", "));
 }
 
-Strings spread(const Stores& stores, std::int64_t shards) {
+Strings spread(const Stores& stores, Place place, std::int64_t shards) {
   std::vector<std::pair<std::size_t, const Store*>> order;
-  for (const auto& store : stores) order.emplace_back(store->free_bytes(), store.get());
+  for (const auto& store : stores) order.emplace_back(store->free_bytes(place), store.get());
   std::ranges::stable_sort(order, std::greater(), [](const auto& entry) { return entry.first; });
   Strings names(shards);
   for (std::size_t i = 0; i < names.size(); ++i) names[i] = order[i % order.size()].second->name();
@@ -69,7 +69,7 @@ Restored restore(Disk& disk, const Stores& stores) {
     for (std::uint32_t shard = 0; shard < stored.size(); ++shard) {
       std::string& device = record.devices[shard];
       if (!keeps_devices || device_index(stores, device) == stores.size())
-        device = spread(stores, 1)[0];
+        device = spread(stores, record.place, 1)[0];
       stores[device_index(stores, device)]->load(disk, record, shard);
     }
     restored.records.push_back(std::make_shared<const Record>(std::move(record)));

@@ -17,7 +17,7 @@ std::size_t device_index(const Stores& stores, const std::string& name);
 std::string named_device(const Stores& stores, const std::string& name);
 
 /// A device for each shard, in turn, those with most free memory first.
-Strings spread(const Stores& stores, std::int64_t shards);
+Strings spread(const Stores& stores, Place place, std::int64_t shards);
 
 struct Restored {
   std::vector<SharedRecord> records;

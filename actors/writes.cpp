@@ -10,7 +10,7 @@ namespace roost {
 namespace {
 
 /// More data than this goes to disk ahead of its record.
-constexpr std::size_t inline_bytes = std::size_t{1} << 20;
+constexpr std::size_t ahead_bytes = std::size_t{1} << 20;
 
 void check_version(const std::string& name, const Record* record,
                    std::optional<std::uint64_t> expected) {
@@ -69,7 +69,8 @@ Rebinding plan(Steps& steps, const Request& request) {
              .table = create.spec,
              .durable = create.spec.durable};
   }
-  if (after.devices.empty()) after.devices = spread(steps.parts().stores, after.table.shards);
+  if (after.devices.empty())
+    after.devices = spread(steps.parts().stores, after.place, after.table.shards);
   after.durable = after.durable && steps.parts().disk != nullptr;
   after.version = steps.next_version();
   return {before, std::make_shared<const Record>(std::move(after))};
@@ -108,6 +109,7 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
   if (failure || before == after) co_return finish(failure ? Reply(*failure) : Reply(Done{}));
 
   Transaction log;
+  bool is_written_ahead = false;
   if (before && before->durable) log.emplace_back(Removal{before});
   if (after) {
     const auto stored =
@@ -119,9 +121,10 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
     Binding binding{after};
     if (const auto* put = std::get_if<Put>(&ticket->request()))
       binding.data = tensors_of(put->value);
-    if (after->field_bytes() > inline_bytes) {
+    if (after->field_bytes() > ahead_bytes) {
       const auto written = write_ahead(steps, std::exchange(binding, Binding{after}));
       failure = co_await written;
+      is_written_ahead = !failure;
     }
     log.emplace_back(std::move(binding));
   }
@@ -130,6 +133,13 @@ Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
     const Failure refused = co_await logged;
     // The next start drops an expired object in any case.
     if (after || !before->has_expired()) failure = refused;
+  }
+
+  // After any other failure the record may be on disk, and then needs its data.
+  if (failure && failure->kind() == ErrorKind::exhausted && is_written_ahead) {
+    const auto discarded =
+        steps.run(std::chrono::seconds(1), [&] { steps.parts().disk->discard(after->version); });
+    co_await discarded;
   }
 
   if (!failure && after) steps.parts().directory.bind(after);

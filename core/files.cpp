@@ -23,10 +23,15 @@ namespace {
 
 void make_private_folder(const std::filesystem::path& folder) {
   std::error_code error;
-  const bool is_new = std::filesystem::create_directories(folder, error);
+  const auto whole = std::filesystem::absolute(folder, error);
+  auto existing = whole;
+  while (existing.has_relative_path() && !std::filesystem::exists(existing, error))
+    existing = existing.parent_path();
+  std::filesystem::create_directories(folder, error);
   if (error) cannot("make the folder", folder, error.value());
   if (chmod(folder.c_str(), S_IRWXU) != 0) cannot("restrict access to", folder, errno);
-  if (is_new) sync_folder(folder / "..");
+  for (auto made = whole; made != existing; made = made.parent_path())
+    sync_folder(made.parent_path());
 }
 
 void sync_folder(const std::filesystem::path& folder) {

@@ -35,6 +35,22 @@ Buffer BufferPool::allocate(std::size_t bytes) {
        bytes <= available_bytes() ? ", and the rest is in pieces or taken by other programs" : "");
 }
 
+std::size_t BufferPool::kept_bytes() const {
+  return is_restoring_ ? 0 : std::min(budget_bytes_ / 12, std::size_t{2} << 30);
+}
+
+std::size_t BufferPool::storable_bytes() const {
+  return std::max(available_bytes(), kept_bytes()) - kept_bytes();
+}
+
+void BufferPool::check_storable(std::size_t bytes) const {
+  if (bytes <= storable_bytes()) return;
+  fail(ErrorKind::exhausted,
+       "{} has no room for {} more bytes; of its budget of {}, {} are taken and {} are kept for "
+       "searches",
+       device_name_, bytes, budget_bytes_, used_bytes_ - reclaimable_bytes(), kept_bytes());
+}
+
 void BufferPool::trim(std::size_t keep_bytes) noexcept {
   for (auto entry = free_by_size_.end();
        entry != free_by_size_.begin() && reserved_bytes_ - used_bytes_ > keep_bytes;) {

@@ -28,6 +28,7 @@ class Reclaimer {
  public:
   virtual ~Reclaimer() = default;
 
+  /// Any thread may ask.
   [[nodiscard]] virtual std::size_t reclaimable_bytes() const = 0;
   /// Returns one buffer to the pool. Called only while some bytes are reclaimable.
   virtual void reclaim() = 0;
@@ -94,6 +95,15 @@ class BufferPool {
     return budget_bytes_ - used_bytes_ + reclaimable_bytes();
   }
 
+  /// What data that cannot be evicted may still take. It leaves room for the searches and deletes
+  /// of a full device, and for a restart to lay the same data out less tightly.
+  [[nodiscard]] std::size_t storable_bytes() const;
+  /// Throws `exhausted`, with the figures, if `bytes` are more than that.
+  void check_storable(std::size_t bytes) const;
+  /// While stored data is being put back, it may take all of the budget.
+  void set_restoring(bool is_restoring) { is_restoring_ = is_restoring; }
+  [[nodiscard]] bool is_restoring() const { return is_restoring_; }
+
   /// The largest buffer that needs nothing new from the driver.
   [[nodiscard]] std::size_t largest_gap() const {
     return free_by_size_.empty() ? 0 : free_by_size_.rbegin()->first;
@@ -121,6 +131,7 @@ class BufferPool {
   [[nodiscard]] std::size_t reclaimable_bytes() const {
     return reclaimer_ != nullptr ? reclaimer_->reclaimable_bytes() : 0;
   }
+  [[nodiscard]] std::size_t kept_bytes() const;
   Blocks::iterator find_room(std::size_t bytes);
   Blocks::iterator best_fit(std::size_t bytes);
   Blocks::iterator add_slab(std::size_t bytes);
@@ -130,6 +141,7 @@ class BufferPool {
 
   Driver& driver_;
   Reclaimer* reclaimer_ = nullptr;
+  bool is_restoring_ = false;
   std::string device_name_;
   std::size_t budget_bytes_;
   Blocks blocks_;

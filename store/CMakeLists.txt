@@ -5,7 +5,7 @@ pkg_check_modules(storage REQUIRED rocksdb libxxhash)
 
 target_sources(roost PRIVATE
   backup_file.cpp cells.cpp centre.cpp compile_filter.cpp disk.cpp encoding.cpp encoding_json.cpp
-  estimate.cpp inputs.cpp
+  disk_space.cpp sync_mark.cpp estimate.cpp inputs.cpp
   record.cpp row_index.cpp row_storage.cpp schema.cpp shard_reads.cpp shard_search.cpp
   shard_writes.cpp store.cpp string_column.cpp tensor_store.cpp)
 target_link_libraries(roost PRIVATE

@@ -1,12 +1,9 @@
 // A node's data folder, on RocksDB.
 #include "store/disk.hpp"
 
-#include <rocksdb/convenience.h>
 #include <rocksdb/db.h>
-#include <rocksdb/experimental.h>
 #include <rocksdb/listener.h>
 #include <rocksdb/table.h>
-#include <sys/statvfs.h>
 
 #include <cstring>
 #include <fstream>
@@ -14,6 +11,7 @@
 
 #include "core/fail.hpp"
 #include "core/files.hpp"
+#include "core/memory.hpp"
 #include "core/text.hpp"
 #include "store/backup_file.hpp"
 
@@ -22,7 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t memtable_bytes = std::size_t{64} << 20;
 constexpr std::size_t batch_bytes = std::size_t{4} << 20;
 
 void check_read(const rocksdb::Status& status) {
@@ -56,6 +53,7 @@ rocksdb::Options options_for(rocksdb::Env* env) {
   options.write_buffer_size = memtable_bytes;
   options.max_write_buffer_number = 4;
   options.level_compaction_dynamic_level_bytes = true;
+  options.max_compaction_bytes = 4 * memtable_bytes;
   options.bytes_per_sync = 4 << 20;
   options.max_open_files = 256;
   options.info_log_level = rocksdb::WARN_LEVEL;
@@ -71,7 +69,7 @@ void check_is_ours(const fs::path& folder) {
       fs::exists(folder / backup_file_name)) {
     return;
   }
-  const std::set<std::string> known{"db", "LOCK", "FORMAT.partial", "lost+found"};
+  const std::set<std::string> known{"db", "LOCK", "SYNCED", "FORMAT.partial", "lost+found"};
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     if (known.contains(entry.path().filename())) continue;
     invalid("it holds {} and no Roost data; use a new or empty folder",
@@ -114,10 +112,15 @@ class Disk::Writer final : public KeySink {
     if (disk_.has_failed_) disk_.db_->Resume().PermitUncheckedError();
     rocksdb::WriteOptions options;
     options.sync = sync;
+    // Unsynced writes of other threads may come first, so this is the least that the batch ends at.
+    const std::uint64_t sequence = disk_.db_->GetLatestSequenceNumber() + batch_.Count();
     const rocksdb::Status status = disk_.db_->Write(options, &batch_);
     batch_.Clear();
     disk_.has_failed_ = !status.ok();
-    disk_.commits_ += sync ? 1 : 0;
+    if (status.ok() && sync) {
+      ++disk_.commits_;
+      disk_.mark_->advance(sequence);
+    }
     if (status.ok()) return;
     fail(ErrorKind::unavailable, "cannot write to {}: {}; {}", quote(disk_.folder_.string()),
          status.ToString(),
@@ -144,6 +147,7 @@ Disk::Disk(const fs::path& folder, rocksdb::Env* env)
 }
 
 Disk::~Disk() {
+  space_.reset();
   // What lies in table files has a checksum to its last byte, unlike the end of the log.
   if (!has_failed_) db_->Flush({}).PermitUncheckedError();
 }
@@ -163,10 +167,12 @@ void Disk::open_database() {
   rocksdb::DB* db = nullptr;
   check_read(rocksdb::DB::Open(options, folder_ / "db", &db));
   db_.reset(db);
+  mark_.emplace(folder_, db_->GetLatestSequenceNumber());
+  space_.emplace(*db_, folder_);
   if (!is_new) return;
 
   if (fs::exists(backup)) {
-    check_room(fs::file_size(backup));
+    const auto room = space_->reserve(fs::file_size(backup));
     Writer writer(*this, 0, batch_bytes);
     writer.erase_range("", "\xff");
     read_backup(backup, writer);
@@ -191,12 +197,17 @@ std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> tran
   }
   std::vector<std::optional<Error>> errors(transactions.size());
   Writer writer(*this, std::min(total, memtable_bytes));
-  std::size_t accepted = 0;
+  std::vector<std::shared_ptr<void>> room;
   for (std::size_t i = 0; i < transactions.size(); ++i) {
     try {
-      if (sizes[i] > 0) check_room(accepted + sizes[i]);
+      // The batch and RocksDB's own buffer each hold a copy.
+      if (sizes[i] > usable_memory_bytes() / 4) {
+        fail(ErrorKind::exhausted,
+             "a durable write of {} bytes is above a quarter of the host's memory; split it",
+             sizes[i]);
+      }
+      if (sizes[i] > 0) room.push_back(space_->reserve(sizes[i]));
       writer.add(transactions[i]);
-      accepted += sizes[i];
     } catch (...) {
       errors[i] = current_error();
     }
@@ -208,20 +219,13 @@ std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> tran
     for (auto& error : errors) error = error.value_or(failure);
   }
   for (std::size_t i = 0; i < transactions.size(); ++i) {
-    for (const Change& change : transactions[i]) {
-      const auto* removal = std::get_if<Removal>(&change);
-      if (errors[i] || removal == nullptr) continue;
-      const Record& gone = *removal->record;
-      if (gone.kind == ObjectKind::table || gone.field_bytes() >= memtable_bytes) {
-        free_space_of(gone.version);
-      }
-    }
+    if (!errors[i]) note_deletions(transactions[i]);
   }
   return errors;
 }
 
 void Disk::write_ahead(const Binding& binding) {
-  check_room(binding.record->field_bytes());
+  const auto room = space_->reserve(binding.record->field_bytes());
   Writer writer(*this, batch_bytes + 2 * chunk_bytes, batch_bytes);
   encode_data(binding, writer);
   writer.write(false);
@@ -231,15 +235,15 @@ void Disk::discard(std::uint64_t version) {
   // If this fails, the next start tries again.
   db_->DeleteRange({}, db_->DefaultColumnFamily(), data_key(version), data_key(version + 1))
       .PermitUncheckedError();
-  free_space_of(version);
+  space_->note_dropped(version);
 }
 
 Disk::Snapshot Disk::snapshot() {
   const std::shared_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
-  return [at, begun = false](KeySink& sink) mutable {
+  return [at, begun = false](const KeyUser& use) mutable {
     std::exchange(begun, true) ? at->Next() : at->SeekToFirst();
     check_read(at->status());
-    if (at->Valid()) sink.put(at->key().ToStringView(), at->value().ToStringView());
+    if (at->Valid()) use(at->key().ToStringView(), at->value().ToStringView());
     return at->Valid();
   };
 }
@@ -297,33 +301,22 @@ void Disk::read_rows(const Record& table, std::uint32_t shard,
   use(decoder.take());
 }
 
-void Disk::check_room(std::size_t bytes) const {
-  struct statvfs space {};
-  if (statvfs(folder_.c_str(), &space) != 0) return;
-  // The log and a table file hold the bytes at once. RocksDB needs room to flush and to compact
-  // as well, and deletes need it to free any.
-  const std::size_t free_bytes = space.f_bavail * space.f_frsize;
-  const std::size_t margin =
-      std::min<std::size_t>(8 * memtable_bytes, space.f_blocks * space.f_frsize / 4);
-  const std::size_t needed = bytes + std::min(bytes, 4 * memtable_bytes) + margin;
-  if (free_bytes >= needed) return;
-  fail(ErrorKind::exhausted, "the disk of {} has {} bytes free, and this write needs {}",
-       quote(folder_.string()), free_bytes, needed);
+void Disk::note_deletions(const Transaction& transaction) {
+  for (const Change& change : transaction) {
+    if (const auto* rows = std::get_if<RowChange>(&change))
+      space_->note_deleted(rows->deleted_bytes);
+    const auto* removal = std::get_if<Removal>(&change);
+    if (removal == nullptr) continue;
+    const Record& gone = *removal->record;
+    if (gone.kind == ObjectKind::table) {
+      space_->note_dropped(gone.version);
+    } else {
+      space_->note_deleted(gone.field_bytes());
+    }
+  }
 }
 
-// Left alone, RocksDB would keep a large object's files until later writes happened to reach them.
-void Disk::free_space_of(std::uint64_t version) {
-  const std::string first = data_key(version);
-  const std::string after = data_key(version + 1);
-  const rocksdb::Slice begin(first);
-  const rocksdb::Slice end(after);
-  auto* family = db_->DefaultColumnFamily();
-  rocksdb::DeleteFilesInRange(db_.get(), family, &begin, &end, false).PermitUncheckedError();
-  rocksdb::experimental::SuggestCompactRange(db_.get(), &begin, &end).PermitUncheckedError();
-}
-
-void Disk::for_each(std::string_view prefix,
-                    const std::function<void(std::string_view, std::string_view)>& use) {
+void Disk::for_each(std::string_view prefix, const KeyUser& use) {
   const std::unique_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
   for (at->Seek(prefix); at->Valid() && at->key().starts_with(prefix); at->Next()) {
     use(at->key().ToStringView(), at->value().ToStringView());

@@ -6,7 +6,9 @@
 #include <functional>
 #include <memory>
 
+#include "store/disk_space.hpp"
 #include "store/encoding.hpp"
+#include "store/sync_mark.hpp"
 
 namespace rocksdb {
 class DB;
@@ -21,8 +23,9 @@ using Transaction = std::vector<Change>;
 /// Threads may share it, but only one commits at a time.
 class Disk {
  public:
-  /// Gives the next key and value of a snapshot to the sink, or says that there are no more.
-  using Snapshot = std::function<bool(KeySink&)>;
+  using KeyUser = std::function<void(std::string_view key, std::string_view value)>;
+  /// Gives the next key and value of a snapshot to the user, or says that there are no more.
+  using Snapshot = std::function<bool(const KeyUser&)>;
 
   /// Makes, opens or restores the folder. Tests put faults into `env`.
   explicit Disk(const std::filesystem::path& folder, rocksdb::Env* env = nullptr);
@@ -55,15 +58,15 @@ class Disk {
   class Writer;
 
   void open_database();
-  void check_room(std::size_t bytes) const;
-  void free_space_of(std::uint64_t version);
-  void for_each(std::string_view prefix,
-                const std::function<void(std::string_view, std::string_view)>& use);
+  void note_deletions(const Transaction& transaction);
+  void for_each(std::string_view prefix, const KeyUser& use);
 
   std::filesystem::path folder_;
   rocksdb::Env* env_;
   std::shared_ptr<void> lock_;
   std::unique_ptr<rocksdb::DB> db_;
+  std::optional<SyncMark> mark_;
+  std::optional<DiskSpace> space_;
   std::atomic<bool> has_failed_ = false;
   std::atomic<std::uint64_t> commits_ = 0;
 };

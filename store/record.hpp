@@ -79,6 +79,8 @@ struct RowChange {
   /// In the order of the table's columns.
   WriteRows written;
   std::vector<std::int64_t> deleted;
+  /// What the deleted rows took on disk, roughly.
+  std::size_t deleted_bytes = 0;
 };
 
 using Change = std::variant<Binding, Removal, RowChange>;

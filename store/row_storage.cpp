@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/fail.hpp"
 #include "device/bounds.hpp"
 #include "device/scratch.hpp"
 
@@ -52,20 +51,11 @@ std::size_t RowStorage::bytes() const {
 void RowStorage::reserve(std::size_t rows) {
   const std::size_t needed = ceil_div(rows, page_rows);
   if (needed <= pages_.size()) return;
-  const std::size_t roomy = pages_.size() + pages_.size() / margin_divisor;
   const BufferPool& pool = device_.pool();
-  // A full table must still be able to run the searches, and the deletes that would make room.
-  const std::size_t scratch_bytes = std::min(pool.budget_bytes() / 12, std::size_t{2} << 30);
-  const std::size_t free_pages =
-      (std::max(pool.available_bytes(), scratch_bytes) - scratch_bytes) / page_bytes();
-  if (needed - pages_.size() > free_pages) {
-    fail(ErrorKind::exhausted,
-         "{} rows need {} more bytes on {}, but of its budget of {}, {} are in use and {} are kept "
-         "for searches",
-         rows, (needed - pages_.size()) * page_bytes(), device_.traits().name, pool.budget_bytes(),
-         pool.used_bytes(), scratch_bytes);
-  }
-  grow(std::max(needed, std::min(roomy, pages_.size() + free_pages / 4)));
+  pool.check_storable((needed - pages_.size()) * page_bytes());
+  const std::size_t margin =
+      std::min(pages_.size() / margin_divisor, pool.storable_bytes() / 4 / page_bytes());
+  grow(pool.is_restoring() ? needed : std::max(needed, pages_.size() + margin));
 }
 
 void RowStorage::shrink(std::size_t rows) {

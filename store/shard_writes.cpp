@@ -31,6 +31,8 @@ void TableShard::prepare(const Upsert& request) {
             write.ids.values<std::int64_t>()[std::ranges::find(slots, rows()) - slots.begin()],
             quote(missing->name));
   }
+  // Behind a delete, any of the rows may be new by the time that they are written.
+  if (std::ranges::any_of(prepared_, &Prepared::is_delete)) new_rows = slots.size();
   const std::size_t total = rows() + promised_rows_ + new_rows;
   if (total > Limits::shard_rows) {
     fail(ErrorKind::exhausted, "a shard would have {} rows; the limit is {}", total,
@@ -74,7 +76,7 @@ Count TableShard::commit() {
 
 void TableShard::abort() {
   take_oldest();
-  if (prepared_.empty()) storage_.shrink(rows());
+  storage_.shrink(rows() + promised_rows_);
 }
 
 RowChange TableShard::prepared_change() try {
@@ -88,12 +90,16 @@ RowChange TableShard::prepared_change() try {
   } else {
     change.written = {write.rows.ids, write.rows.vectors};
     const std::vector<Column>& given = write.rows.columns;
+    const bool is_partial = !given.empty() && given.size() < spec_.columns.size();
+    const auto slots =
+        is_partial ? index_.find(write.rows.ids.values<std::int64_t>()) : std::vector<Slot>();
     for (std::uint32_t c = 0; c < spec_.columns.size() && !given.empty(); ++c) {
       const auto column = std::ranges::find(given, spec_.columns[c].name, &Column::name);
-      change.written.columns.push_back(
-          column != given.end() ? *column : read(write.slots.value(), {&c, 1}, nullptr)[0]);
+      change.written.columns.push_back(column != given.end() ? *column
+                                                             : read(slots, {&c, 1}, nullptr)[0]);
     }
   }
+  change.deleted_bytes = change.deleted.size() * storage_.view().vector_bytes;
   return change;
 } catch (...) {
   promised_rows_ -= prepared_.back().new_rows;
@@ -137,6 +143,8 @@ TableShard::Prepared TableShard::take_oldest() {
 Count TableShard::apply_write(Prepared& write) {
   const std::vector<Slot> slots =
       write.slots ? std::move(*write.slots) : assign_slots(write.rows.ids, write.new_rows);
+  // The room was promised. Were that ever wrong, failing here is better than writing past it.
+  storage_.reserve(rows() + write.new_rows);
   const std::size_t count = slots.size();
   const std::size_t stride = write.columns.size();
   for (std::size_t c = 1; c < stride; ++c) {
@@ -171,8 +179,7 @@ Count TableShard::apply_delete(const Prepared& removal) {
     if (spec_.columns[c].dtype == DType::string) strings_[c].remove(slots, moves, rows());
   }
   device_.move_rows(storage_.view(), moves);
-  // A write behind this one may count on the room of rows that it found present.
-  if (prepared_.empty()) storage_.shrink(rows());
+  storage_.shrink(rows() + promised_rows_);
   centre_.note_changes(slots.size());
   return {std::ssize(slots)};
 }

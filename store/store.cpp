@@ -42,27 +42,30 @@ Store::Store(std::unique_ptr<Device> device, HostBudget& host)
 Store::~Store() = default;
 
 std::vector<Answer> Store::execute(std::span<const ShardCall> batch) {
-  std::vector<Answer> replies;
   try {
     const Device::Scope scope(*device_);
+    std::vector<Answer> answers;
     if (std::holds_alternative<Search>(*batch[0].request)) {
-      replies = search(batch);
+      answers = search(batch);
     } else {
-      replies.push_back(answer(batch[0]));
+      answers.push_back(answer(batch[0]));
     }
     BufferPool& pool = device_->pool();
     pool.trim(std::max(idle_bytes, pool.used_bytes() / 8));
+    return answers;
   } catch (...) {
     if (batch.size() == 1) return {{about(*batch[0].record, current_error())}};
   }
   // A batch that has failed as a whole is run singly, so that nobody fails for another's sake.
-  while (replies.size() < batch.size()) {
-    replies.push_back(std::move(execute(batch.subspan(replies.size(), 1))[0]));
-  }
-  return replies;
+  std::vector<Answer> answers;
+  for (const ShardCall& call : batch) answers.push_back(std::move(execute({&call, 1})[0]));
+  return answers;
 }
 
 void Store::load(Disk& disk, const Record& record, std::uint32_t shard) {
+  device_->pool().set_restoring(true);
+  const std::shared_ptr<BufferPool> restored(&device_->pool(),
+                                             [](auto* pool) { pool->set_restoring(false); });
   try {
     if (record.kind != ObjectKind::table) {
       const Device::Scope scope(*device_);
@@ -93,8 +96,9 @@ std::chrono::nanoseconds Store::estimate(const ShardCall& call) const {
                          found != shards_.end() ? found->second.get() : nullptr, device_->traits());
 }
 
-std::size_t Store::free_bytes() const {
-  return device_->pool().budget_bytes() - device_->pool().used_bytes();
+std::size_t Store::free_bytes(Place place) const {
+  const BufferPool& pool = device_->pool();
+  return place == Place::device ? pool.available_bytes() : pool.budget_bytes() - pool.used_bytes();
 }
 
 DeviceStats Store::stats() const {
@@ -113,7 +117,10 @@ DeviceStats Store::stats() const {
 
 Answer Store::answer(const ShardCall& call) {
   const Record& record = *call.record;
-  if (call.step == Step::dump) return {Done{}, table(call).dump()};
+  if (call.step == Step::dump) {
+    if (record.kind == ObjectKind::table) return {Done{}, table(call).dump()};
+    return {Fetched{tensors_.dump(record)}};
+  }
   return std::visit(
       Overloaded{
           [&](const Put& put) {

@@ -15,7 +15,7 @@ class Disk;
 class TableShard;
 
 /// A write of rows that is logged, or spans shards, is prepared everywhere before it is committed.
-/// `dump` reads all of a table's shard, whatever the request.
+/// `dump` reads all of an object or shard, whatever the request.
 enum class Step : std::uint8_t { whole, prepare, commit, abort, dump };
 
 /// A request, as put to one part of the object that it names.
@@ -54,7 +54,8 @@ class Store {
 
   // Safe on any thread, at any time.
   [[nodiscard]] const std::string& name() const { return device_->traits().name; }
-  [[nodiscard]] std::size_t free_bytes() const;
+  /// `device` data may count on what can be evicted.
+  [[nodiscard]] std::size_t free_bytes(Place place) const;
   [[nodiscard]] DeviceStats stats() const;
 
  private:

@@ -31,8 +31,8 @@ class TableShard {
   }
 
   // A write has two steps. `prepare` checks it and reserves memory, and changes no row. `commit` or
-  // `abort` ends the oldest prepared write, whose request's tensors must still be alive. Only a
-  // write that `is_blind` may be prepared behind others.
+  // `abort` ends the oldest prepared write, whose request's tensors must still be alive. A write
+  // may be prepared behind others only if it `is_blind`, or they touch none of its ids.
   void prepare(const Upsert& request);
   void prepare(const Update& request);
   void prepare(const DeleteRows& request);

@@ -49,6 +49,7 @@ TensorStore::~TensorStore() {
 }
 
 void TensorStore::add(const Record& record, const std::function<AnyTensor(std::size_t)>& field_at) {
+  if (record.place == Place::device) device_.pool().check_storable(record.field_bytes());
   Object object{host_.reserve(record.place == Place::device ? 0 : record.field_bytes()),
                 std::vector<Resident>(record.fields.size())};
   for (std::size_t i = 0; i < record.fields.size(); ++i) {
@@ -61,6 +62,18 @@ void TensorStore::add(const Record& record, const std::function<AnyTensor(std::s
     field.host = tensor != nullptr ? tensor->clone() : on_host(values);
   }
   objects_.emplace(record.version, std::move(object));
+}
+
+Tuple TensorStore::dump(const Record& record) {
+  Tuple tuple;
+  for (const Resident& field : objects_.at(record.version).fields) {
+    const auto& [name, dtype, shape] = record.fields[tuple.size()];
+    Tensor tensor(dtype, shape);
+    copy_out(field, 0, tensor.data(), field.bytes);
+    device_.wait();
+    tuple.push_back({name, std::move(tensor)});
+  }
+  return tuple;
 }
 
 Value TensorStore::get(const Record& record, const GetOptions& options) {

@@ -26,6 +26,8 @@ class TensorStore final : private Reclaimer {
   void remove(const Record& record) { objects_.erase(record.version); }
 
   Value get(const Record& record, const GetOptions& options);
+  /// All fields, without counting as a use.
+  Tuple dump(const Record& record);
   /// Fills in where the object lies.
   void locate(const Record& record, ObjectInfo& info) const;
 
@@ -72,7 +74,7 @@ class TensorStore final : private Reclaimer {
   Device& device_;
   HostBudget& host_;
   UseOrder use_order_;
-  std::size_t evictable_bytes_ = 0;
+  std::atomic<std::size_t> evictable_bytes_ = 0;
   std::map<std::uint64_t, Object> objects_;
   std::atomic<std::uint64_t> evictions_ = 0;
   std::atomic<std::uint64_t> promotions_ = 0;

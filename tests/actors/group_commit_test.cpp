@@ -73,11 +73,28 @@ BOOST_FIXTURE_TEST_CASE(writes_that_arrive_during_a_sync_share_the_next, SlowSyn
   const std::uint64_t commits = db.stats().commits;
   std::vector<std::future<Count>> writes;
   for (std::int64_t id = 10; id < 40; ++id) writes.push_back(db.async(row(id, id)));
+  writes.push_back(db.async(Update{"t", {2}, {{"seen", Tensor{2}}}}));
   // The device has prepared them all once it answers this, which was sent after them.
   db.endpoint().call(Info{"t"}, {.source = 7});
   release();
   for (auto& write : writes) BOOST_TEST(write.get().count == 1);
   BOOST_TEST(db.stats().commits - commits <= 3U);
+}
+
+BOOST_FIXTURE_TEST_CASE(overlapping_updates_keep_each_others_columns, Folder) {
+  Client db = roost::open(*this / "data");
+  db.create_table("t", {.dim = 1, .columns = {{"seen"}, {"other"}}})
+      .upsert(id_range(0, 50), Tensor(Ids(50), {50, 1}), {{"seen", Ids(50)}, {"other", Ids(50)}});
+  std::future<Count> last;
+  for (const std::string column : {"other", "seen"}) {
+    for (std::int64_t id = 0; id < 50; ++id)
+      last = db.async(Update{"t", {id}, {{column, Tensor{id}}}});
+  }
+  last.get();
+  db.close();
+  const Rows rows = roost::open(*this / "data").table("t").get(id_range(0, 50));
+  BOOST_TEST(seen(rows) == as_vector(id_range(0, 50)));
+  BOOST_TEST(as_vector(std::get<Tensor>(rows["other"].values)) == seen(rows));
 }
 
 BOOST_FIXTURE_TEST_CASE(a_read_waits_only_for_writes_of_its_own_source, SlowSync) {
@@ -91,14 +108,14 @@ BOOST_FIXTURE_TEST_CASE(a_read_waits_only_for_writes_of_its_own_source, SlowSync
 
 BOOST_FIXTURE_TEST_CASE(a_stuck_disk_holds_no_caller_past_its_deadline, SlowSync) {
   const Client hasty = db.with_timeout(20ms);
-  CHECK_FAILS(hasty.call(Update{"t", {2}, {{"seen", Tensor{5}}}}), timeout, "deadline");
+  CHECK_FAILS(hasty.call(Update{"t", {1}, {{"seen", Tensor{5}}}}), timeout, "deadline");
   CHECK_FAILS(hasty.call(row(5, 5)), timeout, "deadline");
   CHECK_FAILS(hasty.put("x", {1}), timeout, "deadline");
   release();
   BOOST_TEST(first.get().count == 1);
   // They had not begun, so they never do.
   BOOST_TEST(table.remove({5}) == 0);
-  BOOST_TEST(seen(table.get({2})) == Ids{0});
+  BOOST_TEST(seen(table.get({1})) == Ids{9});
 }
 
 BOOST_FIXTURE_TEST_CASE(pipelined_writes_restart_as_they_were_applied, Folder) {

@@ -183,6 +183,21 @@ BOOST_AUTO_TEST_CASE(damage_is_reported_and_never_served) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_log_that_is_gone_or_has_lost_its_end_is_damage) {
+  for (const bool is_gone : {false, true}) {
+    const std::string folder = *this / (is_gone ? "gone" : "short");
+    FaultyDisk disk;
+    const Client db = disk.open(folder);
+    prepare(db);
+    disk.cut_power();
+    db.close();
+    const fs::path log = largest_file(folder, ".log");
+    is_gone ? void(fs::remove(log)) : fs::resize_file(log, fs::file_size(log) - 1);
+    CHECK_FAILS(roost::open(folder), unavailable, "damaged");
+    CHECK_FAILS(roost::open(folder), unavailable, "damaged");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(missing_files_and_a_backup_cut_short_are_damage_too) {
   const Client db = roost::open(*this / "data");
   prepare(db);

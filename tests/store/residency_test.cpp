@@ -81,6 +81,15 @@ ON_EVERY_DEVICE(tables_and_searches_push_cached_data_out_and_nothing_is_dropped)
   for (const int i : {0, 1, 2, 3}) BOOST_CHECK(same_bytes(db.get(std::to_string(i)), block(i)));
 }
 
+BOOST_AUTO_TEST_CASE(device_data_goes_where_eviction_can_make_room) {
+  const Client db =
+      roost::open(":memory:", {.devices = {"cpu:0", "cpu:1"}, .device_memory = 4 * mib});
+  db.put("cached", id_range(0, 4 * mib / 8), {.device = "cpu:0"});
+  db.put("pinned", id_range(0, 3 * mib / 8), {.place = Place::device, .device = "cpu:1"});
+  db.put("x", block(0), {.place = Place::device});
+  BOOST_TEST(db.info("x").devices == Strings{"cpu:0"});
+}
+
 ON_EVERY_DEVICE(fields_of_a_tuple_are_written_together_and_move_alone) {
   const Client db = open_small(device);
   Tuple fields;

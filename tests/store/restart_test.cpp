@@ -1,5 +1,6 @@
 // What a data folder and a backup hold when a node starts on them.
 #include <fstream>
+#include <thread>
 
 #include "store/backup_file.hpp"
 #include "tests/support/devices.hpp"
@@ -156,6 +157,43 @@ BOOST_FIXTURE_TEST_CASE(data_returns_to_its_device_or_is_spread_over_new_ones, F
 
   CHECK_FAILS(roost::open(*this / "data", {.device_memory = 1 << 20}), exhausted, "1048576");
   BOOST_TEST(holds(open_with({"cpu:7"}), expected));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_node_that_was_full_starts_again_and_can_search, Folder) {
+  const OpenOptions options{.devices = {"cpu:0"}, .device_memory = 40 << 20};
+  Client db = roost::open(*this / "data", options);
+  db.create_table("t", {200}).upsert(id_range(0, 3000), large);
+  const auto fill_up = [&] {
+    for (std::int64_t i = 1; i < 6; ++i) db.table("t").upsert(id_range(3000 * i, 3000), large);
+    for (int i = 0;; ++i) db.put(std::to_string(i), id_range(0, 30'000), {.place = Place::device});
+  };
+  CHECK_FAILS(fill_up(), exhausted, "kept for searches");
+  const Strings names = db.list();
+  for (int start = 0; start < 2; ++start) {
+    BOOST_TEST(db.list() == names);
+    BOOST_TEST(db.table("t").search(make_vectors(Data::gaussian, 1, 200, 1)).ids(0)[0] == 0);
+    db.close();
+    db = roost::open(*this / "data", options);
+  }
+}
+
+BOOST_FIXTURE_TEST_CASE(deleting_gives_disk_space_back, Folder) {
+  const auto folder_bytes = [&] {
+    std::uintmax_t bytes = 0;
+    for (const auto& entry : fs::directory_iterator(*this / "data/db")) {
+      std::error_code gone;
+      const std::uintmax_t size = entry.file_size(gone);
+      bytes += gone ? 0 : size;
+    }
+    return bytes;
+  };
+  const Client db = roost::open(*this / "data");
+  for (int i = 0; i < 2; ++i) db.put(std::to_string(i), id_range(0, 5'000'000));
+  BOOST_TEST(folder_bytes() > 80'000'000U);
+  for (int i = 0; i < 2; ++i) db.remove(std::to_string(i));
+  const Deadline limit = deadline_after(Seconds(60));
+  while (folder_bytes() > 1'000'000 && Deadline::clock::now() < limit) std::this_thread::yield();
+  BOOST_TEST(folder_bytes() < 1'000'000U);
 }
 
 BOOST_FIXTURE_TEST_CASE(versions_rise_and_ttls_run_across_a_restart, Folder) {
