@@ -33,7 +33,6 @@ add_compile_options(
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(spdlog REQUIRED)
 
 # One library; each folder adds its sources and its own dependencies.
 add_library(roost SHARED)

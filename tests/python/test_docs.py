@@ -1,4 +1,4 @@
-"""The examples in docs/python.md run and print what they show."""
+"""The examples in the README and docs/python.md run and print what they show."""
 
 import doctest
 import pathlib
@@ -6,13 +6,14 @@ import re
 
 import pytest
 
-PAGE = pathlib.Path(__file__).parents[2] / "docs" / "python.md"
+ROOT = pathlib.Path(__file__).parents[2]
 
 
-@pytest.mark.skipif(not PAGE.parent.exists(), reason="a bundle carries no docs")
-def test_the_examples_are_true():
-    text = re.sub(r"^```.*$", "", PAGE.read_text(encoding="utf-8"), flags=re.MULTILINE)
-    examples = doctest.DocTestParser().get_doctest(text, {}, PAGE.name, str(PAGE), 0)
+@pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
+def test_the_examples_are_true(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = re.sub(r"^```.*$", "", (ROOT / name).read_text(encoding="utf-8"), flags=re.MULTILINE)
+    examples = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted > 0
     assert failed == 0

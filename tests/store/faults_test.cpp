@@ -4,8 +4,8 @@
 #include <random>
 
 #include "roost/roost.hpp"
+#include "tests/store/faulty_disk.hpp"
 #include "tests/support/errors.hpp"
-#include "tests/support/faulty_disk.hpp"
 #include "tests/support/folder.hpp"
 #include "tests/support/reference.hpp"
 

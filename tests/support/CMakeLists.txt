@@ -1,5 +1,5 @@
-target_sources(roost_tests PRIVATE devices.cpp faulty_disk.cpp reference.cpp)
-target_link_libraries(roost_tests PRIVATE PkgConfig::highway rocksdb)
+target_sources(roost_tests PRIVATE devices.cpp reference.cpp)
+target_link_libraries(roost_tests PRIVATE PkgConfig::highway)
 # The reference loops are most of the tests' running time.
 set_source_files_properties(reference.cpp TARGET_DIRECTORY roost_tests
   PROPERTIES COMPILE_OPTIONS -O2)

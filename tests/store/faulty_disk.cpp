@@ -1,5 +1,5 @@
 // A file system beneath RocksDB that fails on request, and remembers what has been synced.
-#include "tests/support/faulty_disk.hpp"
+#include "tests/store/faulty_disk.hpp"
 
 #include <rocksdb/env.h>
 #include <rocksdb/file_system.h>
