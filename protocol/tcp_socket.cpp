@@ -32,8 +32,8 @@ bool is_numeric(const std::string& host) {
 
 Addresses resolve(const HostPort& address, ErrorKind failure) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  // Without a name, the answer is the loopback addresses.
-  const char* name = address.host == "localhost" ? nullptr : address.host.c_str();
+  // One address for both sides, or a client would show its token to whoever holds the other's port.
+  const char* name = address.host == "localhost" ? "127.0.0.1" : address.host.c_str();
   addrinfo* found = nullptr;
   if (const int code = getaddrinfo(name, std::to_string(address.port).c_str(), &hints, &found)) {
     fail(failure, "cannot find the host {}: {}", quote(address.host), gai_strerror(code));

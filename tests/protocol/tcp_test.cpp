@@ -78,6 +78,20 @@ BOOST_AUTO_TEST_CASE(only_the_token_lets_a_client_in) {
   check_transfers(reach("localhost"));
 }
 
+BOOST_AUTO_TEST_CASE(localhost_is_one_address) {
+  listen("", "localhost:0");
+  BOOST_CHECK_NO_THROW(reach("127.0.0.1").remove("w"));
+  protocol::HostPort six{"::1", protocol::HostPort::parse(server->tcp_address()).port};
+  kj::AutoCloseFd other;
+  try {
+    other = protocol::listen_tcp(six);
+  } catch (const Error&) {
+    return;  // This machine has no IPv6.
+  }
+  BOOST_CHECK_NO_THROW(reach("localhost").remove("w"));
+  BOOST_TEST(accept(other.get(), nullptr, nullptr) == -1);
+}
+
 BOOST_AUTO_TEST_CASE(a_client_logs_in_again_after_a_restart) {
   const std::string address = server->tcp_address();
   const Client distant = reach("127.0.0.1");
