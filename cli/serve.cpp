@@ -1,6 +1,7 @@
 // `roost serve`: runs a node until a signal ends it.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -41,6 +42,14 @@ ServerOptions server_options(const Common& common, const ServeArgs& args) {
   }
   check_server_options(options);
   return options;
+}
+
+// The usual soft limit suits programs that call `select`, and leaves little room for clients.
+void allow_all_descriptors() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 std::string default_data_folder() {
@@ -96,6 +105,7 @@ void run(const Common& common, const ServeArgs& args) {
   sigaddset(&endings, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  allow_all_descriptors();
 
   const ServerOptions options = server_options(common, args);
   const std::string data = args.data.empty() ? default_data_folder() : args.data;

@@ -4,15 +4,33 @@
 #include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 #include "core/fail.hpp"
 #include "protocol/unix_socket.hpp"
 
 namespace roost::protocol {
 
-Gate::Gate(std::string_view token, Seconds login_time, std::size_t connections)
-    : token_(digest(token)), login_time_(login_time), most_admitted_(connections) {}
+Capacity Capacity::up_to(std::size_t connections) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  constexpr std::size_t least = Limits::reserved_descriptors + 16;
+  if (files.rlim_cur < least) {
+    fail(ErrorKind::exhausted,
+         "a server needs {} file descriptors and may have {}; raise `ulimit -n`", least,
+         files.rlim_cur);
+  }
+  // A stranger takes two, and strangers get at most half.
+  const std::size_t spare = files.rlim_cur - Limits::reserved_descriptors;
+  const std::size_t strangers = std::min(Limits::strangers, spare / 4);
+  return {std::min(connections, spare - 2 * strangers), strangers};
+}
+
+Gate::Gate(std::string_view token, Seconds login_time, Capacity capacity)
+    : token_(digest(token)), login_time_(login_time), capacity_(capacity) {}
 
 // Digests have one length, so comparing them does not give away the token's.
 Gate::Digest Gate::digest(std::string_view token) {
@@ -33,7 +51,7 @@ Gate::Pass::Pass(Gate& gate, SocketStream& socket)
                  .then([this] { turn_away(); })
                  .eagerlyEvaluate(nullptr)) {
   // Refusing the newest instead would let idle strangers keep real clients out.
-  if (gate_.strangers_.size() == Limits::strangers) gate_.strangers_.front()->turn_away();
+  if (gate_.strangers_.size() == gate_.capacity_.strangers) gate_.strangers_.front()->turn_away();
   gate_.strangers_.push_back(this);
 }
 
@@ -47,7 +65,7 @@ Gate::Pass::~Pass() {
 
 void Gate::Pass::admit() {
   if (admitted_) return;
-  if (gate_.admitted_ == gate_.most_admitted_) {
+  if (gate_.admitted_ == gate_.capacity_.admitted) {
     fail(ErrorKind::overloaded, "the server has {} clients, which is its limit", gate_.admitted_);
   }
   gate_.strangers_.remove(this);

@@ -11,10 +11,19 @@
 
 namespace roost::protocol {
 
+/// The most connections on each side of a gate.
+struct Capacity {
+  std::size_t admitted = 0;
+  std::size_t strangers = 0;
+
+  /// As much as the process's limit on descriptors allows. Throws `exhausted` if that is none.
+  static Capacity up_to(std::size_t connections);
+};
+
 class Gate {
  public:
-  /// One connection's standing, from when it is accepted until it ends. It starts as a stranger,
-  /// and is hung up on if it stays one for too long, or is the oldest of too many.
+  /// One connection's standing, from when it is accepted until its socket is closed. It starts as a
+  /// stranger, and is hung up on if it stays one for too long, or is the oldest of too many.
   class Pass {
    public:
     Pass(Gate& gate, SocketStream& socket);
@@ -39,7 +48,7 @@ class Gate {
     bool admitted_ = false;
   };
 
-  Gate(std::string_view token, Seconds login_time, std::size_t connections);
+  Gate(std::string_view token, Seconds login_time, Capacity capacity);
 
  private:
   using Digest = std::array<unsigned char, 32>;
@@ -47,7 +56,7 @@ class Gate {
 
   Digest token_;
   Seconds login_time_;
-  std::size_t most_admitted_;
+  Capacity capacity_;
   std::size_t admitted_ = 0;
   std::list<Pass*> strangers_;  // Oldest first.
 };

@@ -45,8 +45,9 @@ struct Peer {
   Transfers transfers;
   std::optional<Window> window;
   std::size_t leases = 0;
-  /// Null once the connection has ended.
+  /// Kept for as long as the socket, whose descriptor it accounts for.
   std::unique_ptr<Gate::Pass> pass;
+  bool ended = false;
   /// If set, the answer to every call.
   std::optional<Error> refusal;
 };

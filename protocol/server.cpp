@@ -109,7 +109,7 @@ class Server {
         port_(open_port(options)),
         listener_(std::in_place, path_),
         local_watch_(std::in_place, loop_, listener_->fd()),
-        gate_(options.token, options.login_time, options.connections) {
+        gate_(options.token, options.login_time, Capacity::up_to(options.connections)) {
     if (port_.listener.get() >= 0) port_watch_.emplace(loop_, port_.listener.get());
     thread_ = start_thread("roost-server", [this] { serve(); });
   }

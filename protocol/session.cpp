@@ -51,7 +51,7 @@ class Session final : public capnp::DynamicCapability::Server {
   // Calls arrive here in the order sent, and each is submitted before the next.
   kj::Promise<void> call(capnp::InterfaceSchema::Method method, Context context) override {
     return guarded([&]() -> kj::Promise<void> {
-      if (!peer_->pass) fail(ErrorKind::unavailable, "the connection has ended");
+      if (peer_->ended) fail(ErrorKind::unavailable, "the connection has ended");
       const kj::StringPtr name = method.getProto().getName();
       if (name == "login") login(context.getParams().as<wire::Connection::LoginParams>());
       if (peer_->refusal) throw Error(*peer_->refusal);
@@ -142,7 +142,7 @@ class Session final : public capnp::DynamicCapability::Server {
           return kj::Promise<void>(kj::mv(failure));
         });
       }
-      if (!peer_->pass) return kj::READY_NOW;
+      if (peer_->ended) return kj::READY_NOW;
       return guarded([&]() -> kj::Promise<void> {
         answer(peer_, std::move(*reply), context.getResults());
         return kj::READY_NOW;
@@ -159,7 +159,7 @@ class Session final : public capnp::DynamicCapability::Server {
   Relay::Answer wait(const Wait& request, Deadline deadline) {
     const Deadline until = std::min(deadline, deadline_after(wait_spell));
     return ask(request, until).then([=, this](kj::Own<Reply> reply) -> Relay::Answer {
-      const bool again = until < deadline && timed_out(*reply) && peer_->pass;
+      const bool again = until < deadline && timed_out(*reply) && !peer_->ended;
       if (again) return wait(request, deadline);
       return kj::mv(reply);
     });
@@ -191,7 +191,7 @@ class Connection {
   ~Connection() {
     peer_->service.peers.erase(peer_.get());
     peer_->transfers.clear();
-    peer_->pass.reset();
+    peer_->ended = true;
   }
 
   kj::Promise<void> run() { return network_.onDisconnect().exclusiveJoin(watch_for_stalls()); }

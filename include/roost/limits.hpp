@@ -55,6 +55,8 @@ struct Limits {
   static constexpr std::chrono::seconds transfer_idle{60};
   /// Clients that a server has admitted.
   static constexpr std::size_t connections = 1024;
+  /// File descriptors that a server keeps from clients, for the data folder and its own use.
+  static constexpr std::size_t reserved_descriptors = 384;
   static constexpr std::size_t token_least_bytes = 16;
   static constexpr std::size_t token_bytes = 1024;
   /// Connections that have not logged in, all that each may send, and how long it has.

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from socket import AF_UNIX, socket
 
 import ml_dtypes
 import numpy as np
@@ -17,7 +18,7 @@ import pytest
 import roost
 
 STATUS = {"invalid": 2, "not_found": 3, "conflict": 4, "unsupported": 5, "exhausted": 6}
-STATUS |= {"timeout": 8, "unavailable": 9, "denied": 10}
+STATUS |= {"overloaded": 7, "timeout": 8, "unavailable": 9, "denied": 10}
 TOKEN = "0123456789abcdef" * 4
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 LOWEST = np.iinfo(np.int64).min
@@ -75,10 +76,10 @@ def vectors_of(table, ids):
 
 
 @contextlib.contextmanager
-def started(*args):
+def started(*args, **options):
     command = ["roost", *map(str, args)]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -86,8 +87,8 @@ def started(*args):
 
 
 @contextlib.contextmanager
-def serving(*args):
-    with started("serve", "--devices", "cpu:0", "--json", *args) as process:
+def serving(*args, **options):
+    with started("serve", "--devices", "cpu:0", "--json", *args, **options) as process:
         ready = json.loads(process.stdout.readline())
         assert "error" not in ready
         yield ready, process
@@ -114,10 +115,10 @@ def node(private_folder):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_serve_ends_cleanly(ending):
-    socket = Path("s.sock").resolve()
-    with serving("--socket", socket, "--data", ":memory:") as (ready, process):
+    path = Path("s.sock").resolve()
+    with serving("--socket", path, "--data", ":memory:") as (ready, process):
         assert ready == {
-            "address": f"unix:{socket}",
+            "address": f"unix:{path}",
             "devices": ["cpu:0"],
             "durable": False,
             "data": ":memory:",
@@ -126,7 +127,7 @@ def test_serve_ends_cleanly(ending):
         process.send_signal(ending)
         assert process.wait(30) == 0
         assert "memory only" in process.stderr.read()
-    assert not socket.exists()
+    assert not path.exists()
     refused("unavailable", "s.sock", "ls", "--address", ready["address"])
 
 
@@ -171,6 +172,23 @@ def test_serve_refuses_bad_options_before_it_opens_the_data(monkeypatch):
     monkeypatch.delenv("XDG_DATA_HOME")
     monkeypatch.delenv("HOME")
     refused("invalid", "--data", "serve")
+
+
+def test_clients_cannot_take_the_descriptors_that_the_disk_needs():
+    def allow(soft, hard):
+        return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+    refused("exhausted", "ulimit -n", "serve", "--devices", "cpu:0", preexec_fn=allow(64, 64))
+    with serving(preexec_fn=allow(64, 420)) as (ready, _), contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(roost.connect()) for _ in range(18)]
+        assert all(db.list() == [] for db in clients)
+        refused("overloaded", "18 clients", "ls")
+        for _ in range(450):
+            stack.enter_context(socket(AF_UNIX)).connect(ready["address"].removeprefix("unix:"))
+        refused("overloaded", "18 clients", "ls")
+        for _ in range(3):  # Enough for the database to open new files.
+            version = clients[0].put("big", np.ones(40 << 20, np.uint8))
+        assert clients[1].info("big").version == version
 
 
 def test_budgets_take_units():
