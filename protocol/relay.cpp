@@ -19,16 +19,35 @@ Relay::Answer Relay::ask(Request request, const CallOptions& options) {
   const std::uint64_t ticket = next_ticket_++;
   const bool is_wait = std::holds_alternative<Wait>(request);
   node_.submit(std::move(request), options, [mailbox = mailbox_, ticket](Reply reply) {
-    std::unique_lock lock(mailbox->mutex);
-    const bool first = mailbox->replies.empty();
-    mailbox->replies.emplace_back(ticket, std::move(reply));
-    lock.unlock();
+    const bool first = mailbox->post(ticket, std::move(reply));
     if (first && std::this_thread::get_id() != mailbox->owner) mailbox->doorbell->ring();
   });
+  Answer answer = expect(ticket, is_wait);
+  deliver();  // A brief request has been answered already.
+  return answer;
+}
+
+kj::Promise<void> Relay::released(std::shared_ptr<void>& owner) {
+  const std::uint64_t ticket = next_ticket_++;
+  void* const data = owner.get();
+  owner = {data, [original = owner, mailbox = mailbox_, ticket](void*) mutable {
+             original.reset();
+             mailbox->post(ticket, Done{});
+             mailbox->doorbell->ring();
+           }};
+  return expect(ticket, false).ignoreResult();
+}
+
+Relay::Answer Relay::expect(std::uint64_t ticket, bool is_wait) {
   auto pair = kj::newPromiseAndFulfiller<kj::Own<Reply>>();
   waiting_.emplace(ticket, Waiter{kj::mv(pair.fulfiller), is_wait});
-  deliver();  // A brief request has been answered already.
   return kj::mv(pair.promise);
+}
+
+bool Relay::Mailbox::post(std::uint64_t ticket, Reply reply) {
+  const std::lock_guard lock(mutex);
+  replies.emplace_back(ticket, std::move(reply));
+  return replies.size() == 1;
 }
 
 void Relay::deliver() {

@@ -23,6 +23,10 @@ class Relay {
   /// Submits the request before it returns.
   Answer ask(Request request, const CallOptions& options);
 
+  /// Replaces `owner` with one that tells, through the result, when its last copy has gone and the
+  /// original has been dropped.
+  kj::Promise<void> released(std::shared_ptr<void>& owner);
+
   /// Resolves the promises whose replies have come. The loop's doorbell rings when there are some.
   void deliver();
 
@@ -40,12 +44,17 @@ class Relay {
     std::shared_ptr<Doorbell> doorbell;
     std::mutex mutex;
     Replies replies;
+
+    /// Returns whether it was empty.
+    bool post(std::uint64_t ticket, Reply reply);
   };
 
   struct Waiter {
     kj::Own<kj::PromiseFulfiller<kj::Own<Reply>>> fulfiller;
     bool is_wait = false;
   };
+
+  Answer expect(std::uint64_t ticket, bool is_wait);
 
   Endpoint& node_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();

@@ -1,13 +1,13 @@
 // The server's side of one connection: admits the client, and turns its calls into requests.
 #include "protocol/session.hpp"
 
+#include <kj/vector.h>
 #include <roost.capnp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "core/fail.hpp"
 #include "device/gpu_memory.hpp"
@@ -21,7 +21,6 @@ namespace {
 
 using capnp::DynamicStruct;
 using Context = capnp::CallContext<DynamicStruct, DynamicStruct>;
-using Imports = std::vector<std::weak_ptr<void>>;
 
 // A node cannot withdraw a `Wait`, so it gets one in spells, which end with the connection.
 constexpr std::chrono::seconds wait_spell(5);
@@ -114,7 +113,7 @@ class Session final : public capnp::DynamicCapability::Server {
   }
 
   kj::Promise<void> request(capnp::InterfaceSchema::Method method, Context context) {
-    Imports imports;
+    kj::Vector<kj::Promise<void>> unmapped;
     const auto take = [&](DynamicStruct::Reader holder) {
       if (!holder.has("upload")) invalid("a request cannot hold a download");
       return peer_->transfers.take(holder.get("upload").as<std::uint64_t>());
@@ -122,7 +121,7 @@ class Session final : public capnp::DynamicCapability::Server {
     const auto map = [&](DynamicStruct::Reader holder, DType dtype, Shape shape) {
       need_local("GPU memory");
       GpuTensor tensor = import_from(holder.as<wire::GpuTensor>(), dtype, std::move(shape));
-      imports.push_back(tensor.data);
+      unmapped.add(peer_->service.relay.released(tensor.data));
       return tensor;
     };
     Request request = decode_request(method.getOrdinal(), context.getParams(), {take, map});
@@ -133,15 +132,15 @@ class Session final : public capnp::DynamicCapability::Server {
     }
     const auto* parked = std::get_if<Wait>(&request);
     auto answered = parked ? wait(*parked, deadline) : ask(std::move(request), deadline);
-    return answered.then([this, context, imports = std::move(imports)](
-                             kj::Own<Reply> reply) mutable -> kj::Promise<void> {
-      if (const auto* error = std::get_if<Error>(reply.get())) {
-        // After a timeout the node may still be reading what the client frees on our answer.
-        if (!timed_out(*reply)) imports.clear();
-        return unmapped(std::move(imports)).then([failure = to_exception(*error)]() mutable {
-          return kj::Promise<void>(kj::mv(failure));
-        });
-      }
+    if (!unmapped.empty()) {
+      // The client frees its GPU memory on any answer, so the mappings must have gone by then.
+      answered =
+          kj::joinPromises(unmapped.releaseAsArray()).then([reply = kj::mv(answered)]() mutable {
+            return kj::mv(reply);
+          });
+    }
+    return answered.then([this, context](kj::Own<Reply> reply) mutable -> kj::Promise<void> {
+      if (const auto* error = std::get_if<Error>(reply.get())) return to_exception(*error);
       if (peer_->ended) return kj::READY_NOW;
       return guarded([&]() -> kj::Promise<void> {
         answer(peer_, std::move(*reply), context.getResults());
@@ -163,13 +162,6 @@ class Session final : public capnp::DynamicCapability::Server {
       if (again) return wait(request, deadline);
       return kj::mv(reply);
     });
-  }
-
-  kj::Promise<void> unmapped(Imports imports) {
-    std::erase_if(imports, [](const auto& import) { return import.expired(); });
-    if (imports.empty()) return kj::READY_NOW;
-    return peer_->service.loop.after(std::chrono::milliseconds(10))
-        .then([this, imports = std::move(imports)] { return unmapped(imports); });
   }
 
   std::shared_ptr<Peer> peer_;
