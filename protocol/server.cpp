@@ -2,7 +2,6 @@
 #include "protocol/server.hpp"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "core/memory.hpp"
 #include "protocol/session.hpp"
 #include "protocol/tcp_socket.hpp"
 #include "protocol/unix_socket.hpp"
@@ -94,10 +94,6 @@ class Sessions final : kj::TaskSet::ErrorHandler {
   kj::TaskSet tasks_;
 };
 
-std::uint64_t host_bytes() {
-  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-}
-
 }  // namespace
 
 class Server {
@@ -131,7 +127,7 @@ class Server {
   void serve() {
     kj::WaitScope scope(loop_.events());
     Service service{loop_, gate_, Relay(client_.endpoint(), loop_),
-                    TransferBudget(options_.transfer_bytes.value_or(host_bytes() / 2)),
+                    TransferBudget(options_.transfer_bytes.value_or(usable_memory_bytes() / 2)),
                     options_.transfer_idle};
     {
       Sessions sessions(service);

@@ -21,7 +21,7 @@ struct ServerOptions {
   /// Paths of PEM files: the certificate followed by its chain, and its private key.
   std::string tls_cert;
   std::string tls_key;
-  /// Memory for all uploads, downloads and unread answers. By default half of the host's.
+  /// Memory for all uploads, downloads and unread answers. By default half of what is usable.
   std::optional<std::uint64_t> transfer_bytes;
   /// See their namesakes in `Limits`.
   std::size_t connections = Limits::connections;
