@@ -8,8 +8,8 @@
 
 namespace roost::cli {
 
-/// From --token-file, else from ROOST_TOKEN, without a final line ending.
-std::optional<std::string> find_token(const Common& common);
+/// Nothing without --token-file.
+std::optional<std::string> read_token_file(const Common& common);
 
 Seconds call_timeout(const Common& common);
 

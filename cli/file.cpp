@@ -19,11 +19,15 @@ namespace fs = std::filesystem;
 using Parts = std::initializer_list<std::span<const std::byte>>;
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-[[noreturn]] void fail_file(std::string_view action, const std::string& path, int code = errno) {
+[[noreturn]] void fail_named(std::string_view action, std::string_view name, int code = errno) {
   ErrorKind kind = ErrorKind::invalid;
   if (code == EACCES || code == EPERM || code == EROFS) kind = ErrorKind::denied;
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) kind = ErrorKind::exhausted;
-  fail(kind, "cannot {} {}: {}", action, quote(path), std::generic_category().message(code));
+  fail(kind, "cannot {} {}: {}", action, name, std::generic_category().message(code));
+}
+
+[[noreturn]] void fail_file(std::string_view action, const std::string& path, int code = errno) {
+  fail_named(action, quote(path), code);
 }
 
 bool write_all(const File& file, Parts parts) {
@@ -58,13 +62,14 @@ void InputFile::read(std::size_t offset, void* out, std::size_t bytes) const {
   }
 }
 
-std::string read_small_file(const std::string& path, std::size_t most_bytes) {
+std::string read_small_file(const std::string& path, std::string_view name,
+                            std::size_t most_bytes) {
   const File file(std::fopen(path.c_str(), "rb"), std::fclose);
-  if (!file) fail_file("read", path);
+  if (!file) fail_named("read", name);
   std::string text(most_bytes + 1, '\0');
   text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (std::ferror(file.get()) != 0) fail_file("read", path);
-  if (text.size() > most_bytes) invalid("{} has more than {} bytes", quote(path), most_bytes);
+  if (std::ferror(file.get()) != 0) fail_named("read", name);
+  if (text.size() > most_bytes) invalid("{} has more than {} bytes", name, most_bytes);
   return text;
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace roost::cli {
 
@@ -27,7 +28,8 @@ class InputFile {
 };
 
 /// All of a file or pipe. Throws `invalid` if that is more than `most_bytes`.
-std::string read_small_file(const std::string& path, std::size_t most_bytes);
+/// Errors call it `name`.
+std::string read_small_file(const std::string& path, std::string_view name, std::size_t most_bytes);
 
 /// Readers see the old content or all of the new. A pipe or device is written directly.
 void replace_file(const std::string& path, std::initializer_list<std::span<const std::byte>> parts);

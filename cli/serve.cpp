@@ -13,6 +13,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "protocol/server.hpp"
+#include "protocol/token.hpp"
 
 namespace roost::cli {
 namespace {
@@ -38,7 +39,7 @@ ServerOptions server_options(const Common& common, const ServeArgs& args) {
   options.tls_key = args.tls_key;
   // Without a listener, ROOST_TOKEN is there for reaching some other node.
   if (!args.listen.empty() || !common.token_file.empty()) {
-    options.token = find_token(common).value_or("");
+    options.token = protocol::find_token(read_token_file(common));
   }
   check_server_options(options);
   return options;

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "protocol/errors.hpp"
 #include "protocol/server.hpp"
+#include "protocol/token.hpp"
 #include "protocol/unix_socket.hpp"
 
 namespace roost::protocol {
@@ -33,7 +34,7 @@ Route::Route(const std::string& address, const ConnectOptions& options) {
   constexpr std::string_view tcp = "tcp:";
   const bool labelled = address.starts_with(tcp) && address.rfind(':') >= tcp.size();
   host_ = HostPort::parse(address.substr(labelled ? tcp.size() : 0));
-  token_ = setting(options.token, "ROOST_TOKEN").value_or("");
+  token_ = find_token(options.token);
   if (token_.empty()) {
     fail(ErrorKind::denied, "the node at {} needs a token (`token`, --token-file, ROOST_TOKEN)",
          name());

@@ -12,6 +12,7 @@
 #include "core/memory.hpp"
 #include "protocol/session.hpp"
 #include "protocol/tcp_socket.hpp"
+#include "protocol/token.hpp"
 #include "protocol/unix_socket.hpp"
 
 namespace roost {
@@ -19,17 +20,17 @@ namespace protocol {
 namespace {
 
 void check_safety(const ServerOptions& options, const HostPort& address) {
-  if (options.token.empty()) {
+  const std::string token = trim_token(options.token);
+  if (token.empty()) {
     invalid(
         "listening on {} needs a token; make one with `openssl rand -hex 32`, and pass it by "
         "--token-file or ROOST_TOKEN",
         address.text());
   }
-  if (options.token.size() < Limits::token_least_bytes ||
-      options.token.size() > Limits::token_bytes) {
+  if (token.size() < Limits::token_least_bytes || token.size() > Limits::token_bytes) {
     invalid(
         "the token is too {}: it must have {} to {} bytes; make one with `openssl rand -hex 32`",
-        options.token.size() > Limits::token_bytes ? "long" : "short", Limits::token_least_bytes,
+        token.size() > Limits::token_bytes ? "long" : "short", Limits::token_least_bytes,
         Limits::token_bytes);
   }
   if (options.tls_cert.empty() != options.tls_key.empty()) {
@@ -105,7 +106,7 @@ class Server {
         port_(open_port(options)),
         listener_(std::in_place, path_),
         local_watch_(std::in_place, loop_, listener_->fd()),
-        gate_(options.token, options.login_time, Capacity::up_to(options.connections)) {
+        gate_(trim_token(options.token), options.login_time, Capacity::up_to(options.connections)) {
     if (port_.listener.get() >= 0) port_watch_.emplace(loop_, port_.listener.get());
     thread_ = start_thread("roost-server", [this] { serve(); });
   }

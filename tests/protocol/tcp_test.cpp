@@ -63,7 +63,7 @@ BOOST_AUTO_TEST_CASE(only_the_token_lets_a_client_in) {
   const std::string address = server->tcp_address();
   const Variable no_authority("ROOST_CA", std::nullopt);
   for (const std::string& wrong :
-       {std::string("x"), token + "x", token.substr(1), token + '\0', std::string(9000, 'x')}) {
+       {std::string("x"), token + "x", token.substr(1), std::string(9000, 'x')}) {
     BOOST_CHECK_EXCEPTION(connect(address, {wrong}), Error, [](const Error& error) {
       const std::string message = error.what();
       return error.kind() == ErrorKind::denied && message.find("horse") == std::string::npos;
@@ -76,6 +76,21 @@ BOOST_AUTO_TEST_CASE(only_the_token_lets_a_client_in) {
   const Variable inherited("ROOST_TOKEN", token);
   BOOST_CHECK_NO_THROW(connect("tcp:" + address).remove("w"));
   check_transfers(reach("localhost"));
+}
+
+BOOST_AUTO_TEST_CASE(both_sides_trim_a_token_alike) {
+  serve({.listen = "127.0.0.1:0", .token = token + "\n"});
+  const std::string address = server->tcp_address();
+  for (const std::string& text : {token, token + "\r", " " + token + " \n", "\uFEFF" + token}) {
+    BOOST_CHECK_NO_THROW(connect(address, {text, ""}).remove("w"));
+    const Variable inherited("ROOST_TOKEN", text);
+    BOOST_CHECK_NO_THROW(connect(address, {.ca = ""}).remove("w"));
+  }
+  for (const std::string& text : {token + '\0', token + "\nx", token + "\u00E9"}) {
+    CHECK_FAILS(connect(address, {text}), invalid, "printable ASCII");
+    CHECK_FAILS(check_server_options({path("new"), "127.0.0.1:0", text}), invalid,
+                "printable ASCII");
+  }
 }
 
 BOOST_AUTO_TEST_CASE(localhost_is_one_address) {

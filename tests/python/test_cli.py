@@ -219,6 +219,8 @@ def test_a_token_comes_from_a_file_or_the_environment_and_is_never_shown(monkeyp
             shown += result.stdout + result.stderr
         refused("invalid", "--token-file", *ls, "--token", TOKEN)
         shown += run(*ls, f"--token={TOKEN}").stderr
+        refused("invalid", "No such file", *ls, "--token-file", TOKEN)
+        shown += run(*ls, "--token-file", TOKEN).stderr
         process.terminate()
         assert TOKEN not in shown + "".join(process.communicate(timeout=30))
 
