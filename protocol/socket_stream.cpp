@@ -55,6 +55,8 @@ SocketStream::SocketStream(Loop& loop, kj::AutoCloseFd socket)
   set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
   set(IPPROTO_TCP, TCP_KEEPCNT, 3);
+  // Those probes are not sent while data waits to be acknowledged.
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 60'000);
 }
 
 kj::Promise<size_t> SocketStream::tryRead(void* buffer, size_t least, size_t most) {

@@ -199,7 +199,8 @@ kj::Promise<Transport> Tls::connect(kj::Own<SocketStream> socket, const std::str
   auto stream = kj::heap<TlsStream>(kj::mv(socket), context_.get(), socket_calls_.get());
   SSL* ssl = stream->ssl();
   SSL_set_connect_state(ssl);
-  SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  SSL_set_hostflags(ssl,
+                    X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
   const bool numeric = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) == 1;
   // To OpenSSL, a leading dot stands for any subdomain.
   if (!numeric && (host.starts_with('.') || SSL_set1_host(ssl, host.c_str()) != 1 ||

@@ -245,6 +245,21 @@ BOOST_AUTO_TEST_CASE(tls_checks_the_chain_and_the_name) {
   CHECK_FAILS(reach("127.0.0.1", "root"), denied, "does not speak TLS");
 }
 
+BOOST_AUTO_TEST_CASE(a_common_name_is_not_a_host_name) {
+  certify("localhost", "", "subjectAltName=IP:127.0.0.1");
+  listen("localhost");
+  CHECK_FAILS(reach("localhost", "localhost"), denied, "hostname mismatch");
+}
+
+BOOST_AUTO_TEST_CASE(a_certificate_that_is_no_authority_vouches_only_for_itself) {
+  certify("node", "", "subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE");
+  certify("child", "node", "subjectAltName=IP:127.0.0.1");
+  listen("node");
+  BOOST_CHECK_NO_THROW(reach("127.0.0.1", "node").remove("w"));
+  listen("child");
+  CHECK_FAILS(reach("127.0.0.1", "node"), denied, "not trusted");
+}
+
 BOOST_AUTO_TEST_CASE(a_tls_peer_that_goes_in_mid_transfer_raises_no_signal) {
   const auto handler = std::signal(SIGPIPE, SIG_DFL);
   certify("node", "", "subjectAltName=IP:127.0.0.1");
