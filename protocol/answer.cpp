@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "device/gpu_memory.hpp"
 #include "protocol/codec.hpp"
 #include "protocol/errors.hpp"
 #include "protocol/gpu_passing.hpp"
@@ -57,17 +58,19 @@ class Chunks final : public wire::Chunks::Server {
 class Lease final : public wire::Lease::Server {
  public:
   Lease(std::shared_ptr<Peer> peer, GpuTensor tensor)
-      : peer_(std::move(peer)),
-        tensor_(std::move(tensor)),
-        charge_(peer_->service.budget.charge(tensor_.bytes())) {
-    ++peer_->leases;
+      : peer_(std::move(peer)), id_(peer_->transfers.lease(std::move(tensor))) {}
+  ~Lease() { peer_->transfers.end_lease(id_); }
+
+ protected:
+  kj::Promise<void> end(EndContext /*context*/) override {
+    if (peer_->transfers.end_lease(id_)) return kj::READY_NOW;
+    return to_exception(
+        {ErrorKind::timeout, "the server dropped the GPU tensor, which had stalled"});
   }
-  ~Lease() { --peer_->leases; }
 
  private:
   std::shared_ptr<Peer> peer_;
-  GpuTensor tensor_;
-  std::shared_ptr<void> charge_;
+  std::uint64_t id_;
 };
 
 }  // namespace
@@ -79,8 +82,9 @@ void answer(const std::shared_ptr<Peer>& peer, Reply reply, DynamicStruct::Build
     download.setChunks(kj::heap<Chunks>(peer, std::move(bytes)));
   };
   const auto lease = [&](DynamicStruct::Builder holder, const GpuTensor& tensor) {
-    export_to(holder.as<wire::GpuTensor>(), tensor);
-    holder.as<wire::GpuTensor>().setLease(kj::heap<Lease>(peer, tensor));
+    GpuTensor lent = exportable(tensor);
+    export_to(holder.as<wire::GpuTensor>(), lent);
+    holder.as<wire::GpuTensor>().setLease(kj::heap<Lease>(peer, std::move(lent)));
   };
   move_empty_to_host(reply);
   const std::size_t bytes =

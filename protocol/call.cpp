@@ -1,6 +1,8 @@
 // One request on its way to a node, and its reply on the way back.
 #include "protocol/call.hpp"
 
+#include <kj/vector.h>
+
 #include <utility>
 
 #include "core/fail.hpp"
@@ -80,10 +82,14 @@ kj::Promise<void> Call::receive(DynamicStruct::Reader results) {
     return cargo_.values.emplace_back(DType::uint8,
                                       Shape{static_cast<std::int64_t>(offer.getSize())});
   };
-  // The lease goes with the answer, after the mapping.
+  kj::Vector<kj::Promise<void>> pending;
   const auto copy = [&](DynamicStruct::Reader holder, DType dtype, Shape shape) {
     if (!wanted_gpu_ || !rpc_.is_local()) invalid("it holds GPU memory that was not asked for");
-    return clone(import_from(holder.as<wire::GpuTensor>(), dtype, std::move(shape)), *wanted_gpu_);
+    const auto lent = holder.as<wire::GpuTensor>();
+    GpuTensor own = clone(import_from(lent, dtype, std::move(shape)), *wanted_gpu_);
+    // Only the server knows whether the lease lasted until the copy was made.
+    pending.add(lent.getLease().endRequest().send().ignoreResult());
+    return own;
   };
   const auto complete = [this, rest = decode_reply(method_, results, {fetch, copy}, reply_)] {
     return guarded([&]() -> kj::Promise<void> {
@@ -93,8 +99,9 @@ kj::Promise<void> Call::receive(DynamicStruct::Reader results) {
       return kj::READY_NOW;
     });
   };
-  if (sources.empty()) return complete();
-  return rpc_.download(cargo_, std::move(sources)).then(kj::cp(complete));
+  if (!sources.empty()) pending.add(rpc_.download(cargo_, std::move(sources)));
+  if (pending.empty()) return complete();
+  return kj::joinPromises(pending.releaseAsArray()).then(kj::cp(complete));
 }
 
 }  // namespace roost::protocol

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "device/gpu_memory.hpp"
 #include "protocol/codec.hpp"
+#include "protocol/errors.hpp"
 
 namespace roost::protocol {
 namespace {
@@ -31,7 +32,42 @@ std::optional<int> wanted_gpu(const Request& request) {
   return static_cast<int>(gpu);
 }
 
+// The caller's allocation may hold other tensors, and a handle would show the server all.
+std::optional<GpuTensor> copy_to_lend(const GpuTensor& tensor) {
+  if (tensor.bytes() == 0) return std::nullopt;
+  try {
+    return clone_for_export(tensor);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::exhausted) throw;
+    return std::nullopt;
+  }
+}
+
 }  // namespace
+
+kj::Promise<std::int64_t> offer_gpu(wire::Connection::Client node, int gpu) {
+  auto request = node.findGpuRequest();
+  request.setIdentity(data_of(gpu_identity(gpu)));
+  return guarded([&]() -> kj::Promise<std::int64_t> {
+    GpuTensor probe = exportable(new_gpu_tensor(DType::uint8, {1}, gpu));
+    request.setProbe(data_of(export_gpu_tensor(probe)));
+    return request.send()
+        .then([](auto&& found) { return found.getNumber(); })
+        .attach(kj::mv(probe));
+  });
+}
+
+int accept_gpu(const std::string& identity, const std::string& probe, const Stats& node) {
+  for (const DeviceStats& device : node.devices) {
+    constexpr std::string_view kind = "cuda:";
+    if (!device.name.starts_with(kind)) continue;
+    const int gpu = std::stoi(device.name.substr(kind.size()));
+    if (gpu_identity(gpu) != identity) continue;
+    import_gpu_tensor(probe, DType::uint8, {1}, gpu);
+    return gpu;
+  }
+  fail(ErrorKind::unsupported, "that GPU is not one of the node's devices");
+}
 
 std::optional<int> unknown_gpu(Request& request, const GpuNumbers& known) {
   std::optional<int> unknown = wanted_gpu(request);
@@ -48,9 +84,8 @@ std::optional<int> translate_gpus(Request& request, const GpuNumbers& known) {
   if (auto* put = std::get_if<Put>(&request)) {
     for_each<GpuTensor>(put->value, [&](const GpuTensor& tensor, auto& slot) {
       check_gpu_tensor(tensor);
-      // The caller's allocation may hold other tensors, and a handle would show the server all.
-      if (known.at(tensor.gpu) && tensor.bytes() > 0) {
-        slot = clone(tensor, tensor.gpu);
+      if (auto copy = known.at(tensor.gpu) ? copy_to_lend(tensor) : std::nullopt) {
+        slot = std::move(*copy);
       } else {
         slot = to_host(tensor);
       }

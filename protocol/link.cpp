@@ -7,9 +7,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "device/gpu_memory.hpp"
 #include "protocol/call.hpp"
-#include "protocol/codec.hpp"
 #include "protocol/errors.hpp"
 
 namespace roost::protocol {
@@ -120,10 +118,9 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
   }
 
   kj::Promise<void> find_gpu(int gpu) {
-    auto request = rpc_->node().findGpuRequest();
-    request.setIdentity(data_of(gpu_identity(gpu)));
-    return request.send().then([this, gpu](auto&& found) { gpus_[gpu] = found.getNumber(); },
-                               [this, gpu](kj::Exception&&) { gpus_[gpu] = std::nullopt; });
+    return offer_gpu(rpc_->node(), gpu)
+        .then([this, gpu](std::int64_t number) { gpus_[gpu] = number; },
+              [this, gpu](kj::Exception&&) { gpus_[gpu] = std::nullopt; });
   }
 
   void send(Entry& entry) {

@@ -36,7 +36,7 @@ struct Peer {
 
   /// Whether it has been sent all that it asked for.
   [[nodiscard]] bool served() const {
-    return !frames.writing() && transfers.delivered() && leases == 0 && socket.delivered();
+    return !frames.writing() && transfers.delivered() && socket.delivered();
   }
 
   Service& service;
@@ -44,7 +44,6 @@ struct Peer {
   Frames frames;
   Transfers transfers;
   std::optional<Window> window;
-  std::size_t leases = 0;
   /// Kept for as long as the socket, whose descriptor it accounts for.
   std::unique_ptr<Gate::Pass> pass;
   bool ended = false;

@@ -69,8 +69,10 @@ interface Connection {
   uploadShared @4 (id :UInt64, size :UInt64, offset :UInt64, at :UInt64, length :UInt64) -> ();
   # As `upload`, of the `length` bytes that lie at `at` in the window until the answer.
 
-  findGpu @5 (identity :Data) -> (number :Int64);
-  # The server's number for a GPU. Unsupported if it cannot pass `GpuTensor`s there to this client.
+  findGpu @5 (identity :Data, probe :Data) -> (number :Int64);
+  # The server's number for a GPU, after which this connection may pass `GpuTensor`s there. `probe`
+  # is a cudaIpcMemHandle_t of any allocation on it, which the server opens and closes. It fails if
+  # that does, or if the GPU is not one of the node's devices; use host tensors then.
 }
 
 interface Roost extends(Connection) {
@@ -164,7 +166,8 @@ struct Tensor {
 
 struct GpuTensor {
   # A tensor in GPU memory, passed by CUDA IPC. Only on the Unix socket. Whoever sends one leaves
-  # its allocation as it is: a client until the answer, the server until `lease` is released.
+  # its allocation as it is: a client until the answer, the server until `lease` ends or is
+  # released.
 
   dtype @0 :DType = float32;
   shape @1 :List(Int64);
@@ -173,7 +176,12 @@ struct GpuTensor {
   lease @4 :Lease;  # In answers only.
 }
 
-interface Lease {}
+interface Lease {
+  # Lapses like a download, if the connection's transfers stand still.
+
+  end @0 () -> ();
+  # Call it after copying the tensor and closing the handle. If it fails, the copy is not valid.
+}
 
 struct Strings {
   # A list of UTF-8 strings. In an upload or a download, each is its length in bytes as a
@@ -255,7 +263,7 @@ struct GetOptions {
   rows @1 :Slice;  # If not null, part of a tensor or of that field.
   gpu :union {
     none @2 :Void;
-    number @3 :Int64;  # Answer with `GpuTensor`s on the server's CUDA device of this number.
+    number @3 :Int64;  # Answer with `GpuTensor`s on the GPU that `findGpu` gave this number.
   }
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -56,6 +57,7 @@ class Session final : public capnp::DynamicCapability::Server {
       if (peer_->refusal) throw Error(*peer_->refusal);
       if (!peer_->pass->admitted()) fail(ErrorKind::denied, "call `login` with the token first");
       if (method.getContainingInterface() == getSchema()) return request(method, context);
+      if (name == "findGpu") return find_gpu(context);
       housekeep(name, context);
       return kj::READY_NOW;
     });
@@ -84,9 +86,6 @@ class Session final : public capnp::DynamicCapability::Server {
       transfers.discard(params.as<Calls::DiscardParams>().getId());
     } else if (method == "share") {
       share();
-    } else if (method == "findGpu") {
-      const int number = find_gpu(string_of(params.as<Calls::FindGpuParams>().getIdentity()));
-      context.getResults().as<Calls::FindGpuResults>().setNumber(number);
     }
   }
 
@@ -103,13 +102,32 @@ class Session final : public capnp::DynamicCapability::Server {
     peer_->socket.send_descriptor(kj::mv(file));
   }
 
-  [[nodiscard]] int find_gpu(const std::string& identity) const {
+  kj::Promise<void> find_gpu(Context context) {
     need_local("GPU memory");
     ucred client{};
     socklen_t size = sizeof client;
     getsockopt(peer_->socket.fd(), SOL_SOCKET, SO_PEERCRED, &client, &size);
     if (client.pid == getpid()) fail(ErrorKind::unsupported, "CUDA IPC needs two processes");
-    return gpu_with_identity(identity);
+    return ask(GetStats{}, deadline_after(Limits::default_timeout))
+        .then([this, context](kj::Own<Reply> reply) mutable {
+          return guarded([&]() -> kj::Promise<void> {
+            if (const auto* error = std::get_if<Error>(reply.get())) throw *error;
+            const auto params = context.getParams().as<wire::Connection::FindGpuParams>();
+            const int gpu = accept_gpu(string_of(params.getIdentity()),
+                                       string_of(params.getProbe()), std::get<Stats>(*reply));
+            gpus_.insert(gpu);
+            context.getResults().as<wire::Connection::FindGpuResults>().setNumber(gpu);
+            return kj::READY_NOW;
+          });
+        });
+  }
+
+  // To touch any other GPU would make a context there, which takes much of its memory.
+  void need_shared(std::int64_t gpu) const {
+    need_local("GPU memory");
+    if (gpus_.contains(gpu)) return;
+    fail(ErrorKind::unsupported, "this connection does not share cuda:{}; call `findGpu` first",
+         gpu);
   }
 
   kj::Promise<void> request(capnp::InterfaceSchema::Method method, Context context) {
@@ -120,7 +138,9 @@ class Session final : public capnp::DynamicCapability::Server {
     };
     const auto map = [&](DynamicStruct::Reader holder, DType dtype, Shape shape) {
       need_local("GPU memory");
-      GpuTensor tensor = import_from(holder.as<wire::GpuTensor>(), dtype, std::move(shape));
+      const auto lent = holder.as<wire::GpuTensor>();
+      need_shared(gpu_with_identity(string_of(lent.getGpu())));
+      GpuTensor tensor = import_from(lent, dtype, std::move(shape));
       unmapped.add(peer_->service.relay.released(tensor.data));
       return tensor;
     };
@@ -128,7 +148,7 @@ class Session final : public capnp::DynamicCapability::Server {
     const Deadline deadline = decode_deadline(context.getParams());
     context.releaseParams();
     if (const auto* get = std::get_if<Get>(&request); get && get->options.gpu) {
-      need_local("GPU memory");
+      need_shared(*get->options.gpu);
     }
     const auto* parked = std::get_if<Wait>(&request);
     auto answered = parked ? wait(*parked, deadline) : ask(std::move(request), deadline);
@@ -165,6 +185,7 @@ class Session final : public capnp::DynamicCapability::Server {
   }
 
   std::shared_ptr<Peer> peer_;
+  std::set<std::int64_t> gpus_;
 };
 
 class Connection {

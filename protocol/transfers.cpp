@@ -53,8 +53,8 @@ Tensor Transfers::take(std::uint64_t id) {
 
 std::uint64_t Transfers::offer(Tensor bytes) {
   moved_ = true;
-  downloads_.emplace(next_download_, Transfer{budget_.hold(std::move(bytes))});
-  return next_download_++;
+  downloads_.emplace(next_id_, Transfer{budget_.hold(std::move(bytes))});
+  return next_id_++;
 }
 
 Tensor Transfers::read(std::uint64_t id, std::uint64_t offset, std::uint64_t size) {
@@ -75,10 +75,17 @@ Tensor Transfers::read(std::uint64_t id, std::uint64_t offset, std::uint64_t siz
           {std::make_shared<Tensor>(bytes), bytes.data() + offset}};
 }
 
+std::uint64_t Transfers::lease(GpuTensor tensor) {
+  moved_ = true;
+  auto charge = budget_.charge(tensor.bytes());
+  leases_.try_emplace(next_id_, std::move(tensor), std::move(charge));
+  return next_id_++;
+}
+
 bool Transfers::delivered() const {
-  return std::ranges::all_of(downloads_, [](const auto& entry) {
-    return entry.second.moved_bytes >= entry.second.bytes.bytes();
-  });
+  return leases_.empty() && std::ranges::all_of(downloads_, [](const auto& entry) {
+           return entry.second.moved_bytes >= entry.second.bytes.bytes();
+         });
 }
 
 void Transfers::sweep() {
@@ -90,6 +97,7 @@ void Transfers::sweep() {
 void Transfers::clear() {
   uploads_.clear();
   downloads_.clear();
+  leases_.clear();
 }
 
 }  // namespace roost::protocol

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "protocol/transfer_budget.hpp"
+#include "roost/value.hpp"
 
 namespace roost::protocol {
 
@@ -29,7 +30,13 @@ class Transfers {
   /// Up to `size` bytes of a download, sharing its memory.
   Tensor read(std::uint64_t id, std::uint64_t offset, std::uint64_t size);
 
-  /// Whether every download has been read.
+  /// Keeps a tensor that the client will map, and returns the lease's id.
+  std::uint64_t lease(GpuTensor tensor);
+
+  /// Returns whether the lease lasted until now.
+  bool end_lease(std::uint64_t id) { return leases_.erase(id) > 0; }
+
+  /// Whether every download has been read, and every lease ended.
   [[nodiscard]] bool delivered() const;
 
   /// Ends them all, if none has moved since the call before.
@@ -45,7 +52,8 @@ class Transfers {
   TransferBudget& budget_;
   std::unordered_map<std::uint64_t, Transfer> uploads_;
   std::unordered_map<std::uint64_t, Transfer> downloads_;
-  std::uint64_t next_download_ = 0;
+  std::unordered_map<std::uint64_t, std::pair<GpuTensor, std::shared_ptr<void>>> leases_;
+  std::uint64_t next_id_ = 0;
   bool moved_ = false;
   bool uploads_lapsed_ = false;
 };

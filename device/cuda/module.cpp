@@ -91,6 +91,9 @@ class Module final : public CudaModule {
     const ContextScope scope(context);
     CUdeviceptr data = 0;
     const CUresult status = cuIpcOpenMemHandle(&data, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) {
+      fail(ErrorKind::exhausted, "cuda:{} has no room to map another process's memory", gpu);
+    }
     if (status != CUDA_SUCCESS) {
       invalid("the CUDA IPC handle cannot be opened (error {})", static_cast<int>(status));
     }

@@ -106,7 +106,7 @@ def test_what_dlpack_cannot_carry_is_refused(local):
     assert local.list() == []
 
 
-def test_a_gpu_that_is_not_there_is_an_error(local):
-    local.put("t", [1])
-    with pytest.raises(roost.Error, match=r"NVIDIA|999"):
-        local.get("t", device="cuda:999")
+def test_a_gpu_that_is_not_there_is_unsupported(db):
+    db.put("t", [1])
+    with fails("unsupported", "cuda:999"):
+        db.get("t", device="cuda:999")
