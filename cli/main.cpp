@@ -112,7 +112,7 @@ void add_node(CLI::App& app, const Common& common) {
 
   Command<BackupArgs> backup(app, common, "backup", "Copy a snapshot of a running node to a folder",
                              "  roost backup monday/\n"
-                             "  roost serve --data monday/");
+                             "  roost serve --data monday/ --socket monday.sock");
   backup.required("folder", backup->folder, "A new or empty folder on this machine");
 }
 

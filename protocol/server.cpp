@@ -50,8 +50,7 @@ struct TcpPort {
   kj::AutoCloseFd listener;
 };
 
-// All but the listener.
-TcpPort checked_port(const ServerOptions& options) {
+TcpPort open_port(const ServerOptions& options) {
   TcpPort port;
   if (options.listen.empty()) {
     if (options.tls_cert.empty() && options.tls_key.empty()) return port;
@@ -60,13 +59,12 @@ TcpPort checked_port(const ServerOptions& options) {
   port.address = HostPort::parse(options.listen);
   check_safety(options, port.address);
   if (!options.tls_cert.empty()) port.tls = Tls::server(options.tls_cert, options.tls_key);
+  port.listener = listen_tcp(port.address);
   return port;
 }
 
-TcpPort open_port(const ServerOptions& options) {
-  TcpPort port = checked_port(options);
-  if (!options.listen.empty()) port.listener = listen_tcp(port.address);
-  return port;
+std::string socket_path(const ServerOptions& options) {
+  return options.socket.empty() ? default_socket_path() : options.socket;
 }
 
 class Sessions final : kj::TaskSet::ErrorHandler {
@@ -102,7 +100,7 @@ class Server {
   Server(Client client, const ServerOptions& options)
       : client_(std::move(client)),
         options_(options),
-        path_(options.socket.empty() ? default_socket_path() : options.socket),
+        path_(socket_path(options)),
         port_(open_port(options)),
         listener_(std::in_place, path_),
         local_watch_(std::in_place, loop_, listener_->fd()),
@@ -186,7 +184,9 @@ class Server {
 }  // namespace protocol
 
 void check_server_options(const ServerOptions& options) {
-  protocol::checked_port(options);
+  protocol::open_port(options);
+  protocol::check_socket_is_free(protocol::socket_path(options));
+  protocol::Capacity::up_to(options.connections);
 }
 
 class RpcServer::Impl : public protocol::Server {

@@ -33,7 +33,7 @@ struct ServerOptions {
 /// $XDG_RUNTIME_DIR/roost/roost.sock, or else roost-UID/roost.sock under $TMPDIR or /tmp.
 std::string default_socket_path();
 
-/// Throws what `RpcServer` would for options that are not safe, or a bad certificate or key.
+/// Throws what `RpcServer` would now, so that a host can fail before it opens its node.
 void check_server_options(const ServerOptions& options);
 
 /// Serves on a thread of its own. It leaves the process's signals and umask as they are.

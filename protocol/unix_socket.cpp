@@ -105,7 +105,21 @@ void remove_if_stale(const std::string& path, const Address& address) {
   }
 }
 
+// The path stays free for as long as the result is kept.
+kj::AutoCloseFd claim(const std::string& path) {
+  const Address address(path);
+  const std::string folder = std::filesystem::absolute(path).parent_path();
+  if (path == default_socket_path()) make_private_folder(folder);
+  kj::AutoCloseFd lock = lock_folder(folder);
+  remove_if_stale(path, address);
+  return lock;
+}
+
 }  // namespace
+
+void check_socket_is_free(const std::string& path) {
+  claim(path);
+}
 
 kj::AutoCloseFd own_descriptor(int fd, const char* what) {
   if (fd >= 0) return kj::AutoCloseFd(fd);
@@ -113,14 +127,10 @@ kj::AutoCloseFd own_descriptor(int fd, const char* what) {
 }
 
 UnixListener::UnixListener(const std::string& path) : socket_(new_socket()) {
-  const Address address(path);
+  const kj::AutoCloseFd lock = claim(path);
   absolute_path_ = std::filesystem::absolute(path);
-  const std::string folder = std::filesystem::path(absolute_path_).parent_path();
-  if (path == default_socket_path()) make_private_folder(folder);
-  const kj::AutoCloseFd lock = lock_folder(folder);
-  remove_if_stale(path, address);
   // Linux makes the file with the mode of the unbound socket, so it is never any wider.
-  if (fchmod(fd(), 0600) != 0 || !address.bind(fd()) || listen(fd(), SOMAXCONN) != 0 ||
+  if (fchmod(fd(), 0600) != 0 || !Address(path).bind(fd()) || listen(fd(), SOMAXCONN) != 0 ||
       lstat(path.c_str(), &file_) != 0) {
     fail_on("listen on", path, ErrorKind::invalid);
   }

@@ -26,6 +26,9 @@ class UnixListener {
   struct stat file_ {};
 };
 
+/// Throws what `UnixListener` would for a path that is bad or taken, and does not listen.
+void check_socket_is_free(const std::string& path);
+
 /// A non-blocking socket. Throws `unavailable` if nothing listens, `denied` if another user does.
 kj::AutoCloseFd connect_unix(const std::string& path);
 

@@ -174,6 +174,16 @@ def test_serve_refuses_bad_options_before_it_opens_the_data(monkeypatch):
     refused("invalid", "--data", "serve")
 
 
+def test_serve_finds_its_socket_or_port_taken_before_it_opens_the_data(monkeypatch):
+    monkeypatch.setenv("ROOST_TOKEN", TOKEN)
+    with serving("--data", ":memory:", "--listen", "127.0.0.1:0") as (ready, _):
+        serve = "serve", "--devices", "cpu:0", "--data", "new"
+        refused("conflict", "already listening", *serve)
+        refused("conflict", "in use", *serve, "--socket", "s", "--listen", ready["tcp_address"])
+        assert listing() == {}
+    assert not Path("new").exists()
+
+
 def test_clients_cannot_take_the_descriptors_that_the_disk_needs():
     def allow(soft, hard):
         return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
