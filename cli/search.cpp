@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +12,7 @@
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "core/convert.hpp"
+#include "core/fail.hpp"
 
 namespace roost::cli {
 namespace {
@@ -108,9 +110,25 @@ void write_hits(const Common& common, const SearchArgs& args, Metric metric, con
                fmt::format("wrote {} hits of {} queries", hits.all_ids.size(), hits.size()));
 }
 
+void check_outputs(const SearchArgs& args) {
+  if (args.out_ids.empty() || args.out_distances.empty()) return;
+  // A pipe takes one matrix after the other, and writing reports a bad path.
+  const auto file = [](const std::string& path) {
+    namespace fs = std::filesystem;
+    std::error_code ignored;
+    return fs::is_other(path, ignored) ? fs::path()
+                                       : fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  const std::filesystem::path ids = file(args.out_ids);
+  if (!ids.empty() && ids == file(args.out_distances)) {
+    invalid("--out-ids and --out-distances name the same file; give two");
+  }
+}
+
 }  // namespace
 
 void run(const Common& common, const SearchArgs& args) {
+  check_outputs(args);
   const NpyFile queries(args.file);
   const Client client = connect(common);
   const TableSpec spec = table_spec(client.info(args.name));

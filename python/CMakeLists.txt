@@ -7,6 +7,8 @@ nanobind_add_module(roost_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN roost
   arguments.cpp arrays.cpp conditions.cpp connection.cpp dlpack.cpp inputs.cpp mailbox.cpp
   module.cpp replies.cpp requests.cpp)
 target_link_libraries(roost_python PRIVATE roost_internal Python::NumPy)
+set_source_files_properties(module.cpp PROPERTIES
+  COMPILE_DEFINITIONS ROOST_VERSION="${PROJECT_VERSION}")
 
 # The build tree holds an importable package.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/roost)

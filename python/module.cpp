@@ -29,6 +29,7 @@ NB_MODULE(_native, scope) {
   nb::set_leak_warnings(false);
   nb::object error_type = nb::module_::import_("roost._error").attr("Error");
   nb::register_exception_translator(raise_error, error_type.release().ptr());
+  scope.attr("__version__") = ROOST_VERSION;
   bind_arrays(scope);
   bind_conditions(scope);
   bind_dlpack(scope);

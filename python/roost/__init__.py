@@ -8,6 +8,7 @@ from roost._client import Client, connect, open
 from roost._condition import Column, Condition
 from roost._dlpack import DeviceArray
 from roost._error import Error, ErrorKind
+from roost._native import __version__
 from roost._results import DeviceStats, FieldInfo, Hits, Info, PerQuery, QueryHits, Rows, Stats
 from roost._table import Table
 
@@ -29,6 +30,7 @@ __all__ = [
     "Rows",
     "Stats",
     "Table",
+    "__version__",
     "connect",
     "open",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from numpy import integer
 from numpy.typing import DTypeLike
 
 from roost import _native
@@ -26,6 +27,13 @@ def _for_dlpack(fetched: tuple[Any, int]) -> tuple[Any, int]:
     if isinstance(value, dict):
         return {name: DeviceArray(field) for name, field in value.items()}, version
     return DeviceArray(value), version
+
+
+def _need_one(count: object, what: str, reason: str) -> None:
+    if isinstance(count, bool) or not isinstance(count, int | integer):
+        raise wrong_type(what, "an integer", count)
+    if count != 1:
+        raise Error("unsupported", f"{what} must be 1, since {reason}")
 
 
 class Client:
@@ -60,12 +68,14 @@ class Client:
         ttl: float | None = None,
         durable: bool = True,
         if_version: int | None = None,
+        shards: int = 1,
     ) -> int:
         """Stores a copy of an array, or of a dict of arrays as a tuple, and returns its version.
 
         It is deleted after `ttl` seconds. With `if_version` it is written only if that is the
-        current version; 0 means a free name.
+        current version; 0 means a free name. `shards` must be 1.
         """
+        _need_one(shards, "shards", "a tensor lies whole on one device")
         return self._channel.call(
             _native.put(name, to_stored(value), place, device, if_version, ttl, durable)
         )
@@ -123,13 +133,16 @@ class Client:
         *,
         dtype: DTypeLike = "float32",
         shards: int = 1,
+        replicas: int = 1,
         durable: bool = True,
         exist_ok: bool = False,
     ) -> Table:
         """Creates a table of `dim`-wide vectors of `dtype`, which is float32 or float16.
 
         `columns` maps names to types. With `exist_ok`, a table of the same definition will do.
+        `replicas` must be 1.
         """
+        _need_one(replicas, "replicas", "a node keeps one copy of a table")
         if not isinstance(columns, Mapping | None):
             raise wrong_type("columns", "a dict of names and types", columns)
         types = {

@@ -11,6 +11,8 @@ _Reply = TypeVar("_Reply")
 _Array: TypeAlias = NDArray[Any]
 _Columns: TypeAlias = dict[str, _Array | list[Any]]
 
+__version__: str
+
 class Request(Generic[_Reply]): ...
 class Snapshot(Generic[_Reply]): ...
 

@@ -177,3 +177,15 @@ def test_an_error_survives_pickling(local):
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), copy.kind, str(copy)) == (roost.Error, "not_found", str(caught.value))
     assert "absent" in str(copy)
+
+
+def test_only_one_shard_of_a_tensor_and_one_replica_of_a_table(local):
+    for kind, count in ("unsupported", 2), ("invalid", "1"), ("invalid", True):
+        with fails(kind, "shards"):
+            local.put("w", [1], shards=count)
+        with fails(kind, "replicas"):
+            local.create_table("t", 2, replicas=count)
+    assert local.list() == []
+    local.put("w", [1], shards=1)
+    local.create_table("t", 2, replicas=np.int64(1))
+    assert local.list() == ["t", "w"]

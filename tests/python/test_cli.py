@@ -290,6 +290,10 @@ def test_help_has_examples(command):
     assert f"Examples:\n  roost {command}" in result.stdout
 
 
+def test_the_program_and_the_package_have_one_version():
+    assert run("--version").stdout.split()[-1] == roost.__version__
+
+
 def test_usage_errors_name_the_argument():
     refused("invalid", "command")
     refused("invalid", "frob", "frob")
@@ -607,6 +611,11 @@ def test_matrices_are_padded_where_hits_are_missing(search):
     ok(*search, "--radius", 1.25, "--out-ids", "i.npy", "--out-distances", "d.npy")
     assert np.load("i.npy").tolist() == [[0, 1], [0, LOWEST], [LOWEST, LOWEST]]
     assert np.load("d.npy").tolist() == [[0.5, 0.5], [1, np.inf], [np.inf, np.inf]]
+
+
+def test_the_two_matrices_need_two_files(search):
+    refused("invalid", "same file", *search, "--out-ids", "o.npy", "--out-distances", "./o.npy")
+    assert not Path("o.npy").exists()
 
 
 def test_a_bad_selection_deletes_nothing(search):
