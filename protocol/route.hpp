@@ -19,7 +19,6 @@ class Route {
   [[nodiscard]] kj::Promise<Transport> dial(Loop& loop) const;
 
   [[nodiscard]] bool is_local() const { return !host_; }
-  [[nodiscard]] bool uses_tls() const { return tls_.has_value(); }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& token() const { return token_; }
 

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "core/fail.hpp"
+#include "core/interruptible.hpp"
 #include "python/gil.hpp"
 #include "python/inputs.hpp"
 #include "python/mailbox.hpp"
@@ -51,29 +52,6 @@ struct Snapshot {
 /// Lets an event loop stop a backup that another thread is writing.
 struct StopFlag {
   std::atomic<bool> is_set = false;
-};
-
-/// Makes each call of a longer task, such as a backup, interruptible.
-class Interruptible final : public Endpoint {
- public:
-  Interruptible(Endpoint& inner, Interrupted interrupted)
-      : inner_(inner), interrupted_(std::move(interrupted)) {}
-
-  void submit(Request request, const CallOptions& options, Callback done) override {
-    inner_.submit(std::move(request), options, std::move(done));
-  }
-
-  Reply call(Request request, const CallOptions& options) override {
-    // A quick call is over before it asks.
-    if (interrupted_()) return Error(ErrorKind::timeout, "the call was interrupted");
-    return inner_.call(std::move(request), {options.deadline, options.source, interrupted_});
-  }
-
-  void close() override { inner_.close(); }
-
- private:
-  Endpoint& inner_;
-  Interrupted interrupted_;
 };
 
 class Connection {

@@ -6,7 +6,6 @@
 #include <future>
 #include <list>
 
-#include "protocol/route.hpp"
 #include "tests/protocol/raw_peer.hpp"
 
 namespace roost::test {
@@ -197,14 +196,13 @@ BOOST_AUTO_TEST_CASE(unsafe_options_are_refused_before_anything_listens) {
   BOOST_TEST(!std::filesystem::exists(path("new")));
 }
 
-// A route opens no socket and asks no name server until it is dialled.
-BOOST_AUTO_TEST_CASE(only_loopback_goes_without_tls) {
+BOOST_AUTO_TEST_CASE(no_name_server_decides_what_is_loopback) {
   for (const char* address : {"127.0.0.1:1", "127.9.9.9:1", "[::1]:1", "localhost:1"}) {
-    BOOST_TEST(!protocol::Route(address, {token, ""}).uses_tls());
+    BOOST_TEST(protocol::HostPort::parse(address).is_loopback());
   }
   for (const char* address :
        {"0.0.0.0:1", "[::]:1", "192.0.2.1:1", "localhost.invalid:1", "127.0.0.1.invalid:1"}) {
-    BOOST_TEST(protocol::Route(address, {token, ""}).uses_tls());
+    BOOST_TEST(!protocol::HostPort::parse(address).is_loopback());
   }
 }
 
