@@ -78,7 +78,7 @@ Tensor Transfers::read(std::uint64_t id, std::uint64_t offset, std::uint64_t siz
 std::uint64_t Transfers::lease(GpuTensor tensor) {
   moved_ = true;
   auto charge = budget_.charge(tensor.bytes());
-  leases_.try_emplace(next_id_, std::move(tensor), std::move(charge));
+  leases_[next_id_] = {std::move(tensor), std::move(charge)};
   return next_id_++;
 }
 
