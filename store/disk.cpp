@@ -1,12 +1,9 @@
 // A node's data folder, on RocksDB.
 #include "store/disk.hpp"
 
-#include <rocksdb/db.h>
-#include <rocksdb/listener.h>
-#include <rocksdb/table.h>
-
 #include <cstring>
 #include <fstream>
+#include <mutex>
 #include <set>
 
 #include "core/fail.hpp"
@@ -14,6 +11,7 @@
 #include "core/memory.hpp"
 #include "core/text.hpp"
 #include "store/backup_file.hpp"
+#include "store/database.hpp"
 
 namespace roost {
 namespace {
@@ -21,47 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t batch_bytes = std::size_t{4} << 20;
-
-void check_read(const rocksdb::Status& status) {
-  if (status.IsCorruption() || status.IsPathNotFound() || status.IsInvalidArgument()) {
-    damaged(status.ToString());
-  }
-  if (!status.ok()) fail(ErrorKind::unavailable, "the disk failed: {}", status.ToString());
-}
-
-/// RocksDB's own recovery from a full disk polls every few seconds, and blocks `Resume` meanwhile.
-class ResumeOnRequest final : public rocksdb::EventListener {
-  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
-                            bool* automatic) override {
-    *automatic = false;
-  }
-};
-
-rocksdb::Options options_for(rocksdb::Env* env) {
-  rocksdb::Options options;
-  options.env = env;
-  options.listeners.push_back(std::make_shared<ResumeOnRequest>());
-  // The default drops everything after a bad record in silence; this forgives only a torn end.
-  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
-  options.track_and_verify_wals_in_manifest = true;
-  // Floats do not compress, and the data is read only in order, once, at the start.
-  options.compression = rocksdb::kNoCompression;
-  rocksdb::BlockBasedTableOptions table;
-  table.block_size = 256 << 10;
-  table.no_block_cache = true;
-  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  options.write_buffer_size = memtable_bytes;
-  options.max_write_buffer_number = 4;
-  options.level_compaction_dynamic_level_bytes = true;
-  options.max_compaction_bytes = 4 * memtable_bytes;
-  options.bytes_per_sync = 4 << 20;
-  options.max_open_files = 256;
-  options.info_log_level = rocksdb::WARN_LEVEL;
-  options.keep_log_file_num = 2;
-  options.max_log_file_size = 1 << 20;
-  options.stats_dump_period_sec = options.stats_persist_period_sec = 0;
-  return options;
-}
 
 /// A folder of other files is probably a mistyped path, and Roost would change its mode.
 void check_is_ours(const fs::path& folder) {
@@ -107,24 +64,9 @@ class Disk::Writer final : public KeySink {
 
   void write(bool sync) {
     if (batch_.Count() == 0) return;
-    // After a full disk this drops the log that holds the failed write. After any other failure
-    // RocksDB cannot know what the disk holds, and takes no write until it is opened again.
-    if (disk_.has_failed_) disk_.db_->Resume().PermitUncheckedError();
-    rocksdb::WriteOptions options;
-    options.sync = sync;
-    // Unsynced writes of other threads may come first, so this is the least that the batch ends at.
-    const std::uint64_t sequence = disk_.db_->GetLatestSequenceNumber() + batch_.Count();
-    const rocksdb::Status status = disk_.db_->Write(options, &batch_);
+    disk_.database().write(batch_, sync);
     batch_.Clear();
-    disk_.has_failed_ = !status.ok();
-    if (status.ok() && sync) {
-      ++disk_.commits_;
-      disk_.mark_->advance(sequence);
-    }
-    if (status.ok()) return;
-    fail(ErrorKind::unavailable, "cannot write to {}: {}; {}", quote(disk_.folder_.string()),
-         status.ToString(),
-         status.IsNoSpace() ? "free some space" : "restart the node to write again");
+    disk_.commits_ += sync ? 1 : 0;
   }
 
  private:
@@ -146,11 +88,7 @@ Disk::Disk(const fs::path& folder, rocksdb::Env* env)
   open_database();
 }
 
-Disk::~Disk() {
-  space_.reset();
-  // What lies in table files has a checksum to its last byte, unlike the end of the log.
-  if (!has_failed_) db_->Flush({}).PermitUncheckedError();
-}
+Disk::~Disk() = default;
 
 void Disk::open_database() {
   // FORMAT is written last, so a folder without it is new or was interrupted while being made.
@@ -162,22 +100,16 @@ void Disk::open_database() {
     std::getline(std::ifstream(format), line);
     check_format_line(line);
   }
-  rocksdb::Options options = options_for(env_);
-  options.create_if_missing = is_new;
-  rocksdb::DB* db = nullptr;
-  check_read(rocksdb::DB::Open(options, folder_ / "db", &db));
-  db_.reset(db);
-  mark_.emplace(folder_, db_->GetLatestSequenceNumber());
-  space_.emplace(*db_, folder_);
+  database_ = std::make_unique<Database>(folder_, env_, is_new);
   if (!is_new) return;
 
   if (fs::exists(backup)) {
-    const auto room = space_->reserve(fs::file_size(backup));
+    const auto room = database().space().reserve(fs::file_size(backup));
     Writer writer(*this, 0, batch_bytes);
     writer.erase_range("", "\xff");
     read_backup(backup, writer);
     writer.write(false);
-    check_read(db_->SyncWAL());
+    check_read(database().rocks().SyncWAL());
   }
   fs::remove(folder_ / "FORMAT.partial");
   NewFile file(format);
@@ -187,7 +119,43 @@ void Disk::open_database() {
   fs::remove(backup);
 }
 
+Database& Disk::database() const {
+  if (!database_)
+    fail(ErrorKind::unavailable, "cannot use {}: {}", quote(folder_.string()), closed_because_);
+  return *database_;
+}
+
+std::shared_lock<std::shared_mutex> Disk::begin_writing() {
+  const auto is_waiting_for_room = [&] {
+    return database_ ? database_->trouble() == Database::Trouble::full : last_sequence_.has_value();
+  };
+  std::shared_lock shared(opening_);
+  if (!is_waiting_for_room() || !DiskSpace::has_room_to_open(folder_)) return shared;
+  shared.unlock();
+  if (const std::lock_guard alone(opening_); is_waiting_for_room()) reopen();
+  shared.lock();
+  return shared;
+}
+
+void Disk::reopen() {
+  if (database_) last_sequence_ = database_->rocks().GetLatestSequenceNumber();
+  database_.reset();
+  try {
+    database_ = std::make_unique<Database>(folder_, env_, false);
+  } catch (const Error& error) {
+    closed_because_ = error.what();
+    return;
+  }
+  // Later writes would build on memory that lacks what the disk has kept.
+  if (std::exchange(last_sequence_, std::nullopt) != database_->rocks().GetLatestSequenceNumber()) {
+    database_.reset();
+    closed_because_ =
+        "a failed write has reached the disk after all; restart the node to write again";
+  }
+}
+
 std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> transactions) {
+  const auto lock = begin_writing();
   std::vector<std::size_t> sizes;
   std::size_t total = 0;
   for (const Transaction& transaction : transactions) {
@@ -206,7 +174,7 @@ std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> tran
              "a durable write of {} bytes is above a quarter of the host's memory; split it",
              sizes[i]);
       }
-      if (sizes[i] > 0) room.push_back(space_->reserve(sizes[i]));
+      if (sizes[i] > 0) room.push_back(database().space().reserve(sizes[i]));
       writer.add(transactions[i]);
     } catch (...) {
       errors[i] = current_error();
@@ -219,28 +187,43 @@ std::vector<std::optional<Error>> Disk::commit(std::span<const Transaction> tran
     for (auto& error : errors) error = error.value_or(failure);
   }
   for (std::size_t i = 0; i < transactions.size(); ++i) {
-    if (!errors[i]) note_deletions(transactions[i]);
+    if (!errors[i] && database_) note_deletions(transactions[i]);
   }
   return errors;
 }
 
 void Disk::write_ahead(const Binding& binding) {
-  const auto room = space_->reserve(binding.record->field_bytes());
+  const auto lock = begin_writing();
+  const auto room = database().space().reserve(binding.record->field_bytes());
   Writer writer(*this, batch_bytes + 2 * chunk_bytes, batch_bytes);
   encode_data(binding, writer);
   writer.write(false);
 }
 
 void Disk::discard(std::uint64_t version) {
-  // If this fails, the next start tries again.
-  db_->DeleteRange({}, db_->DefaultColumnFamily(), data_key(version), data_key(version + 1))
-      .PermitUncheckedError();
-  space_->note_dropped(version);
+  const std::shared_lock lock(opening_);
+  try {
+    Writer writer(*this);
+    writer.erase_range(data_key(version), data_key(version + 1));
+    writer.write(false);
+    database().space().note_dropped(version);
+  } catch (const Error&) {
+    // The next start tries again.
+  }
 }
 
 Disk::Snapshot Disk::snapshot() {
-  const std::shared_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
-  return [at, begun = false](const KeyUser& use) mutable {
+  const std::shared_lock lock(opening_);
+  // The iterator must not go while the database is closing.
+  auto iterator = database().lasting_iterator();
+  const std::shared_ptr<void> closer(this, [iterator](Disk* disk) {
+    const std::shared_lock closing(disk->opening_);
+    iterator->reset();
+  });
+  return [this, closer, iterator, begun = false](const KeyUser& use) mutable {
+    const std::shared_lock reading(opening_);
+    rocksdb::Iterator* at = iterator->get();
+    if (at == nullptr) fail(ErrorKind::unavailable, "the disk filled up during the backup");
     std::exchange(begun, true) ? at->Next() : at->SeekToFirst();
     check_read(at->status());
     if (at->Valid()) use(at->key().ToStringView(), at->value().ToStringView());
@@ -266,7 +249,7 @@ std::vector<Record> Disk::records() {
   for_each(record_prefix, [&](std::string_view key, std::string_view value) {
     versions.insert(records.emplace_back(decode_record(key, value)).version);
   });
-  const std::unique_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
+  const std::unique_ptr<rocksdb::Iterator> at(database().rocks().NewIterator({}));
   for (at->Seek(data_prefix); at->Valid() && at->key().starts_with(data_prefix);) {
     const std::uint64_t version = version_in(at->key().ToStringView());
     if (!versions.contains(version)) discard(version);
@@ -304,20 +287,20 @@ void Disk::read_rows(const Record& table, std::uint32_t shard,
 void Disk::note_deletions(const Transaction& transaction) {
   for (const Change& change : transaction) {
     if (const auto* rows = std::get_if<RowChange>(&change))
-      space_->note_deleted(rows->deleted_bytes);
+      database().space().note_deleted(rows->deleted_bytes);
     const auto* removal = std::get_if<Removal>(&change);
     if (removal == nullptr) continue;
     const Record& gone = *removal->record;
     if (gone.kind == ObjectKind::table) {
-      space_->note_dropped(gone.version);
+      database().space().note_dropped(gone.version);
     } else {
-      space_->note_deleted(gone.field_bytes());
+      database().space().note_deleted(gone.field_bytes());
     }
   }
 }
 
 void Disk::for_each(std::string_view prefix, const KeyUser& use) {
-  const std::unique_ptr<rocksdb::Iterator> at(db_->NewIterator({}));
+  const std::unique_ptr<rocksdb::Iterator> at(database().rocks().NewIterator({}));
   for (at->Seek(prefix); at->Valid() && at->key().starts_with(prefix); at->Next()) {
     use(at->key().ToStringView(), at->value().ToStringView());
   }

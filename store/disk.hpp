@@ -5,17 +5,17 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <shared_mutex>
 
-#include "store/disk_space.hpp"
 #include "store/encoding.hpp"
-#include "store/sync_mark.hpp"
 
 namespace rocksdb {
-class DB;
 class Env;
 }  // namespace rocksdb
 
 namespace roost {
+
+class Database;
 
 /// Changes that reach the disk together or not at all.
 using Transaction = std::vector<Change>;
@@ -58,16 +58,22 @@ class Disk {
   class Writer;
 
   void open_database();
+  [[nodiscard]] Database& database() const;
+  /// If the disk was full and has room again, it opens the database anew.
+  std::shared_lock<std::shared_mutex> begin_writing();
+  void reopen();
   void note_deletions(const Transaction& transaction);
   void for_each(std::string_view prefix, const KeyUser& use);
 
   std::filesystem::path folder_;
   rocksdb::Env* env_;
   std::shared_ptr<void> lock_;
-  std::unique_ptr<rocksdb::DB> db_;
-  std::optional<SyncMark> mark_;
-  std::optional<DiskSpace> space_;
-  std::atomic<bool> has_failed_ = false;
+  /// Held alone while the database is replaced, and shared by whoever uses it.
+  std::shared_mutex opening_;
+  std::unique_ptr<Database> database_;
+  /// While there is no database: why, and where the next must begin if another try may succeed.
+  std::string closed_because_;
+  std::optional<std::uint64_t> last_sequence_;
   std::atomic<std::uint64_t> commits_ = 0;
 };
 

@@ -9,6 +9,14 @@
 #include "store/encoding.hpp"
 
 namespace roost {
+namespace {
+
+/// RocksDB needs this to flush and to compact, and deletes need it to free any space.
+std::size_t margin_bytes(const std::filesystem::space_info& space) {
+  return std::min<std::size_t>(8 * memtable_bytes, space.capacity / 4);
+}
+
+}  // namespace
 
 DiskSpace::DiskSpace(rocksdb::DB& db, std::filesystem::path folder)
     : db_(db), folder_(std::move(folder)), compactor_([this] { compact_when_due(); }) {}
@@ -23,14 +31,17 @@ DiskSpace::~DiskSpace() {
   compactor_.join();
 }
 
+bool DiskSpace::has_room_to_open(const std::filesystem::path& folder) {
+  const std::filesystem::space_info space = std::filesystem::space(folder);
+  return space.available >= margin_bytes(space) / 2;
+}
+
 std::shared_ptr<void> DiskSpace::reserve(std::size_t bytes) {
   const std::filesystem::space_info space = std::filesystem::space(folder_);
   const std::lock_guard lock(mutex_);
-  // The log and a table file hold the bytes at once. RocksDB needs room to flush and to compact
-  // as well, and deletes need it to free any.
+  // The log and a table file hold the bytes at once.
   const std::size_t writing = reserved_bytes_ + bytes;
-  const std::size_t needed = writing + std::min(writing, 4 * memtable_bytes) +
-                             std::min<std::size_t>(8 * memtable_bytes, space.capacity / 4);
+  const std::size_t needed = writing + std::min(writing, 4 * memtable_bytes) + margin_bytes(space);
   if (space.available < needed) {
     is_due_ = deleted_bytes_ > 0;
     changed_.notify_one();

@@ -23,6 +23,9 @@ class DiskSpace {
   DiskSpace& operator=(const DiskSpace&) = delete;
   ~DiskSpace();
 
+  /// Whether RocksDB would have room to turn its log into table files.
+  static bool has_room_to_open(const std::filesystem::path& folder);
+
   /// Holds room for a write while the result lives, or throws `exhausted` with the figures.
   [[nodiscard]] std::shared_ptr<void> reserve(std::size_t bytes);
 
@@ -38,7 +41,8 @@ class DiskSpace {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::size_t reserved_bytes_ = 0;
-  std::size_t deleted_bytes_ = 0;
+  /// What earlier runs left is unknown, but worth one compaction if the disk is full.
+  std::size_t deleted_bytes_ = 1;
   bool is_due_ = false;
   bool is_stopping_ = false;
   std::thread compactor_;

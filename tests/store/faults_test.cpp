@@ -137,15 +137,22 @@ BOOST_AUTO_TEST_CASE(a_failed_write_or_sync_is_refused_and_loses_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(once_a_full_disk_has_room_writes_go_on_and_the_refused_one_stays_undone) {
-  for (const Fault fault : {Fault::full, Fault::sync_full}) {
-    const std::string folder = *this / std::to_string(static_cast<int>(fault));
+  for (const bool is_compacting : {false, true}) {
+    const std::string folder = *this / (is_compacting ? "busy" : "idle");
     FaultyDisk disk;
     const Client db = disk.open(folder);
     prepare(db);
-    disk.inject(fault);
-    CHECK_FAILS(db.remove("t"), unavailable, "free some space");
+    const BackupPiece begun = db.call(ReadBackup{});
+    if (is_compacting) {
+      db.put("large", id_range(0, 9'000'000));
+      db.remove("large");
+    }
+    disk.inject(Fault::full);
+    CHECK_FAILS(db.remove("t"), unavailable, "space");
+    CHECK_FAILS(write_round(db, 1, 9), unavailable, "space");
     disk.inject(Fault::none);
     for (std::int64_t writer = 0; writer < writers; ++writer) write_round(db, writer, 2);
+    CHECK_FAILS(db.call(ReadBackup{begun.backup}), unavailable, "filled up");
     disk.cut_power();
     db.close();
     disk.lose_unsynced(1);
@@ -154,14 +161,17 @@ BOOST_AUTO_TEST_CASE(once_a_full_disk_has_room_writes_go_on_and_the_refused_one_
 }
 
 BOOST_AUTO_TEST_CASE(after_a_failed_sync_nothing_more_is_acknowledged) {
-  FaultyDisk disk;
-  const Client db = disk.open(*this / "data");
-  prepare(db);
-  disk.inject(Fault::sync_error);
-  CHECK_FAILS(db.remove("t"), unavailable, "restart");
-  disk.inject(Fault::none);
-  CHECK_FAILS(write_round(db, 1, 2), unavailable, "restart");
-  BOOST_TEST(db.put("scratch", {1}, {.durable = false}) > 0U);
+  for (const Fault fault : {Fault::sync_error, Fault::sync_full}) {
+    FaultyDisk disk;
+    const Client db = disk.open(*this / std::to_string(static_cast<int>(fault)));
+    prepare(db);
+    disk.inject(fault);
+    CHECK_FAILS(db.remove("t"), unavailable, "injected");
+    disk.inject(Fault::none);
+    // The table may be gone from the disk, and rows written to it would be lost.
+    CHECK_FAILS(write_round(db, 1, 2), unavailable, "restart");
+    BOOST_TEST(db.put("scratch", {1}, {.durable = false}) > 0U);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(damage_is_reported_and_never_served) {
