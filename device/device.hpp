@@ -1,4 +1,4 @@
-// The interface of every back end: memory, copies, and the kernels of a table.
+// The interface of every back end: memory, copies, and the kernels of tables and graphs.
 #pragma once
 
 #include <atomic>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "device/buffer_pool.hpp"
+#include "device/compiler.hpp"
 #include "device/filter.hpp"
 #include "device/scoring.hpp"
 #include "roost/value.hpp"
@@ -132,6 +133,14 @@ class Device {
   void search(const TableView& table, RowSet rows, Queries queries, SearchGoal goal, Found& found);
   /// float32 [queries, rows], neither of them empty, with the bits that `search` gives.
   Tensor distances(const TableView& table, RowSet rows, Queries queries);
+
+  virtual kernel::Compiler& compiler() = 0;
+  /// Queues kernels of this device's compiler. `replay`, unless null, belongs to this sequence and
+  /// starts out empty. Takes nothing from the pool.
+  virtual void launch(std::span<const kernel::Launch> launches,
+                      std::unique_ptr<kernel::Replay>* replay) = 0;
+  /// Waits, and gives one of the faults since the last call, if there were any.
+  virtual std::optional<kernel::Fault> take_fault() = 0;
 
  private:
   virtual void enter() {}

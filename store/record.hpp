@@ -19,6 +19,14 @@ struct FieldSpec {
   [[nodiscard]] std::size_t bytes() const { return byte_size(dtype, shape); }
 };
 
+/// All of a stored graph but its weights, which are the fields of its record.
+struct StoredGraph {
+  GraphSpec spec;
+  GraphSettings settings;
+  /// The names that it reads, searches or calls.
+  Strings uses;
+};
+
 struct Record {
   using Clock = std::chrono::system_clock;
 
@@ -26,9 +34,11 @@ struct Record {
   /// No other object of the node has had it, so it also names the data in memory and on disk.
   std::uint64_t version = 0;
   ObjectKind kind = ObjectKind::tensor;
-  /// A tensor has one, without a name.
+  /// A tensor has one, without a name. A sparse one has "indices" and "values".
   std::vector<FieldSpec> fields;
   TableSpec table;
+  std::shared_ptr<const StoredGraph> graph;
+  Shape dense_shape;  ///< Of a sparse tensor.
   Place place = Place::device;
   bool durable = false;
   std::optional<Clock::time_point> expires;
@@ -38,6 +48,9 @@ struct Record {
 
   [[nodiscard]] bool has_expired() const { return expires && *expires <= Clock::now(); }
   [[nodiscard]] std::size_t field_bytes() const;
+  /// In a time that does not grow with the fields, once `index_fields` has been called.
+  [[nodiscard]] std::optional<std::size_t> find_field(std::string_view name) const;
+  void index_fields();
 };
 
 using SharedRecord = std::shared_ptr<const Record>;

@@ -1,6 +1,7 @@
 // What one device holds, and the execution of requests on it.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <map>
 #include <memory>
@@ -35,6 +36,23 @@ struct Answer {
 /// Whether one scan can answer both.
 bool can_share_scan(const ShardCall& first, const ShardCall& second);
 
+/// Device memory that is neither evicted nor dropped while this lives. Its last copy must go inside
+/// a `Store::Scope`, and before the object that it is of.
+using Held = std::shared_ptr<const std::byte>;
+
+/// Names what is computed from stored data alone, such as a packed matrix.
+struct DerivedKey {
+  std::array<std::uint64_t, 2> hash;
+  /// Of the objects that it is computed from. It is dropped when any of them goes, on any device.
+  std::vector<std::uint64_t> versions;
+};
+
+/// Dense copies of some arrays of a shard's rows, all from one moment.
+struct ShardArrays {
+  std::int64_t rows = 0;
+  std::vector<Held> arrays;
+};
+
 /// For one thread at a time. Its caller has checked that a request suits its object's kind.
 class Store {
  public:
@@ -45,6 +63,37 @@ class Store {
 
   /// One call, or searches that can share a scan. A failure is a reply.
   std::vector<Answer> execute(std::span<const ShardCall> batch);
+
+  /// What graphs are run in. Makes the device current, and trims its pool at the end.
+  class Scope {
+   public:
+    explicit Scope(Store& store);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Store& store_;
+    Device::Scope device_;
+  };
+
+  [[nodiscard]] Device& device() const { return *device_; }
+  /// A field on the device, aligned as the pool aligns. A `cached` one moves there; a `host` one is
+  /// copied for as long as it is held. Throws `exhausted`.
+  Held hold(const Record& record, std::size_t field);
+  /// A tensor, tuple or sparse tensor on the host, as `get` gives it.
+  Value read(const Record& record, const GetOptions& options);
+  /// Null if it was never kept, or has been dropped.
+  Held find_derived(const DerivedKey& key);
+  /// It is dropped when room is needed, in one order of use with `cached` data.
+  Held keep_derived(const DerivedKey& key, Buffer buffer);
+  /// Each of `names` is "vector" ([rows, dim], of the table's type), "id" or a column of numbers.
+  /// Copies are kept, as derived data is, until the shard is next written.
+  ShardArrays read_arrays(const Record& table, std::uint32_t shard, const Strings& names);
+  /// The hits of float32 [count, dim] in this device's memory, which are finite and, for cosine,
+  /// not zero. They do not pass through the host.
+  Hits search(const Record& table, std::uint32_t shard, const float* queries, std::int64_t count,
+              std::int64_t k);
 
   /// Puts a stored tensor, tuple or shard back.
   void load(Disk& disk, const Record& record, std::uint32_t shard);

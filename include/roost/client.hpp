@@ -69,9 +69,11 @@ class Client {
   std::uint64_t put(std::string name, Tensor tensor, PutOptions options = {}) const;
   std::uint64_t put_tuple(std::string name, Tuple fields, PutOptions options = {}) const;
   std::uint64_t put_gpu(std::string name, GpuTensor tensor, PutOptions options = {}) const;
+  std::uint64_t put_sparse(std::string name, Sparse tensor, PutOptions options = {}) const;
   /// A tensor, or the field of a tuple that `options` names.
   [[nodiscard]] Tensor get(const std::string& name, GetOptions options = {}) const;
   [[nodiscard]] Tuple get_tuple(const std::string& name, GetOptions options = {}) const;
+  [[nodiscard]] Sparse get_sparse(const std::string& name) const;
   [[nodiscard]] GpuTensor get_gpu(const std::string& name, int gpu, GetOptions options = {}) const;
   /// Returns the version, once the name holds one above `newer_than`.
   std::uint64_t wait(std::string name, Seconds timeout, std::uint64_t newer_than = 0) const;
@@ -82,6 +84,11 @@ class Client {
 
   Table create_table(std::string name, TableSpec spec, bool exist_ok = false) const;
   [[nodiscard]] Table table(std::string name) const;
+
+  std::uint64_t put_graph(std::string name, GraphSpec graph, GraphOptions options = {}) const;
+  Outputs run(GraphRef graph, Arguments inputs = {}, RunOptions options = {}) const;
+  [[nodiscard]] Explanation explain(GraphRef graph, Arguments inputs = {}, RunOptions options = {},
+                                    bool profile = false) const;
 
   /// Writes a snapshot of the node to a new or empty folder on this machine, which `open` accepts.
   /// `progress` is told the bytes written so far, and may throw to give up. Returns those bytes.

@@ -28,6 +28,15 @@ struct Limits {
   static constexpr std::int64_t search_k = 262'144;
   /// The reply to one `search`, `distances` or `get` of rows.
   static constexpr std::size_t reply_bytes = std::size_t{16} << 30;
+  /// Nodes of one graph, and likewise its inputs, constants and outputs.
+  static constexpr std::size_t graph_nodes = 65'536;
+  /// Nodes of a graph with all those that it calls, and how deep those calls nest.
+  static constexpr std::size_t program_nodes = 262'144;
+  static constexpr std::size_t call_depth = 64;
+  /// Primitives that the operators of one run lower to.
+  static constexpr std::size_t plan_primitives = 2'000'000;
+  /// A computed value that decides a shape or an attribute.
+  static constexpr std::size_t known_bytes = std::size_t{1} << 20;
   /// Requests that a node has accepted and not answered.
   static constexpr std::size_t pending_requests = 16'384;
   /// Of those, calls of `wait`.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "roost/error.hpp"
+#include "roost/graph.hpp"
 #include "roost/metric.hpp"
 #include "roost/value.hpp"
 
@@ -40,8 +41,6 @@ struct TableSpec {
   /// If not, the table and its rows are gone after a restart.
   bool durable = true;
 };
-
-using Strings = std::vector<std::string>;
 
 /// One value for each row or hit. In a write, a single value stands for every row if it is a
 /// tensor of shape [] or a list of one string.
@@ -75,7 +74,7 @@ struct Fetched {
   std::uint64_t version = 0;
 };
 
-enum class ObjectKind : std::uint8_t { tensor, tuple, table };
+enum class ObjectKind : std::uint8_t { tensor, tuple, table, graph, sparse };
 
 std::string_view to_string(ObjectKind kind);
 
@@ -85,6 +84,15 @@ struct FieldInfo {
   Shape shape;
   /// Where it lies now: "host", or a device's name.
   std::string location;
+};
+
+struct GraphInfo {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::uint64_t nodes = 0;
+  /// The names that it reads, searches or calls.
+  Strings uses;
+  GraphSettings settings;
 };
 
 struct ObjectInfo {
@@ -103,6 +111,7 @@ struct ObjectInfo {
   std::optional<double> ttl_seconds;  ///< That it has left.
   std::vector<FieldInfo> fields;      ///< Of a tuple.
   std::optional<TableSpec> table;
+  std::optional<GraphInfo> graph;
 };
 
 /// The next bytes of a backup's file.
@@ -123,6 +132,23 @@ struct DeviceStats {
   std::uint64_t bytes_out = 0;
   std::uint64_t evictions = 0;   ///< Tensors and fields that moved to the host.
   std::uint64_t promotions = 0;  ///< Those that moved to the device.
+  /// To and from other devices.
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  std::uint64_t packed_bytes = 0;  ///< Part of `used_bytes`: packed forms of stored tensors.
+  std::uint64_t packings = 0;      ///< Times that one was made.
+};
+
+/// The runs of the current version of a stored graph.
+struct GraphStats {
+  std::string name;
+  std::uint64_t requests = 0;
+  std::uint64_t batches = 0;
+  /// Entry `i` counts the batches of 2^i up to 2^(i+1) - 1 requests.
+  std::vector<std::uint64_t> batch_sizes;
+  std::uint64_t largest_batch = 0;
+  double queue_seconds = 0;    ///< Summed over requests.
+  double compute_seconds = 0;  ///< Summed over batches.
 };
 
 struct Stats {
@@ -132,6 +158,9 @@ struct Stats {
   std::uint64_t host_budget_bytes = 0;
   std::uint64_t host_used_bytes = 0;  ///< By `host` data, and set aside for `cached` data.
   std::uint64_t commits = 0;          ///< Syncs to disk, each for one or more writes.
+  std::uint64_t plans = 0;            ///< In the cache now.
+  std::uint64_t compilations = 0;     ///< Plans made.
+  std::vector<GraphStats> graphs;
 };
 
 struct Rows {
@@ -161,7 +190,49 @@ struct DistanceMatrix {
   Tensor matrix;  ///< float32 [queries, rows]
 };
 
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+struct NamedVersion {
+  std::string name;
+  std::uint64_t version = 0;
+};
+
+struct Outputs {
+  /// In the graph's order, without those that were persisted.
+  std::vector<NamedValue> values;
+  /// The objects that `persist` wrote.
+  std::vector<NamedVersion> persisted;
+
+  /// The tensor of that name. Throws `not_found`.
+  const Tensor& operator[](std::string_view name) const;
+};
+
+/// One step of a plan.
+struct StepInfo {
+  /// A kernel: "loop", "matmul", "conv", "attention", "bags", "scan", "sort", "scatter" or "pack".
+  /// Or "search", or "transfer".
+  std::string kind;
+  std::string device;
+  Strings nodes;  ///< Whose work it does.
+  std::string detail;
+  std::uint64_t arguments = 0;
+  std::uint64_t bytes = 0;        ///< That it writes, or moves.
+  std::optional<double> seconds;  ///< In a profile.
+};
+
+struct Explanation {
+  std::string text;
+  std::uint64_t kernels = 0;
+  std::uint64_t scratch_bytes = 0;  ///< Of intermediates.
+  bool batchable = false;
+  std::string why_not_batchable;
+  std::vector<StepInfo> steps;
+};
+
 using Reply = std::variant<Done, Error, Version, Count, Names, Fetched, ObjectInfo, Stats, Rows,
-                           Hits, DistanceMatrix, BackupPiece>;
+                           Hits, DistanceMatrix, BackupPiece, Outputs, Explanation>;
 
 }  // namespace roost

@@ -163,7 +163,88 @@ struct Distances {
   Selection rows;
 };
 
-using Request = std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update,
-                             GetRows, DeleteRows, Search, Distances, Wait, ReadBackup>;
+/// A stored object, or one field of a tuple or column of a table, as the input of a run.
+struct Key {
+  std::string name;
+  std::optional<std::string> field;
+};
+
+struct Argument {
+  std::string name;
+  std::variant<Tensor, GpuTensor, Tuple, Sparse, Key> value;
+};
+
+using Arguments = std::vector<Argument>;
+
+/// Inputs that a graph is compiled for, and run on, before it takes its name.
+struct Example {
+  Arguments inputs;
+};
+
+/// An ONNX file's bytes, as uint8, with all of its weights inside.
+struct OnnxModel {
+  Tensor bytes;
+};
+
+struct GraphOptions {
+  GraphSettings settings;
+  /// Inputs that the graph declares dense, and that will be given as `Sparse`.
+  Strings sparse;
+  std::vector<Example> warm;
+  /// For its weights, as in `PutOptions`.
+  Place place = Place::cached;
+  std::optional<std::string> device;
+  std::optional<std::uint64_t> if_version;
+  bool durable = true;
+};
+
+struct PutGraph {
+  using Result = Version;
+  std::string name;
+  std::variant<GraphSpec, OnnxModel> graph;
+  GraphOptions options;
+};
+
+/// Stores an output under a name, instead of returning it.
+struct Persist {
+  std::string output;
+  std::string name;
+};
+
+struct RunOptions {
+  std::vector<Persist> persist;
+  /// Of what is persisted.
+  Place place = Place::cached;
+  bool durable = true;
+  /// Of the runs that wait, those with a greater one go first.
+  std::int64_t priority = 0;
+  /// For the work that no stored data ties to a device.
+  std::optional<std::string> device;
+  /// Without, every primitive is a kernel of its own: slow, and a reference for the passes.
+  bool optimize = true;
+};
+
+/// A stored graph's name, or a graph.
+using GraphRef = std::variant<std::string, GraphSpec>;
+
+/// Sees one version of every name that it uses, and every write that its source submitted before.
+struct Run {
+  using Result = Outputs;
+  GraphRef graph;
+  Arguments inputs;
+  RunOptions options;
+};
+
+/// Describes what `run` would do, and persists nothing.
+struct Explain {
+  using Result = Explanation;
+  Run run;
+  /// Also runs it, and times each step.
+  bool profile = false;
+};
+
+using Request =
+    std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update, GetRows,
+                 DeleteRows, Search, Distances, Wait, ReadBackup, PutGraph, Run, Explain>;
 
 }  // namespace roost

@@ -1,7 +1,8 @@
-// What a name can hold besides a table: a tensor, in host or GPU memory, or a tuple of them.
+// The values that can be stored and sent: tensors, dense or sparse, and tuples of dense ones.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "roost/tensor.hpp"
 
 namespace roost {
+
+using Strings = std::vector<std::string>;
 
 /// A dense, row-major array in the memory of one of this process's CUDA devices. It goes to and
 /// from a node on the same machine without a copy through the host. As with a `Tensor`, a node
@@ -36,6 +39,18 @@ struct Field {
 /// Named fields that are written together. Each lies on the device or on the host by itself.
 using Tuple = std::vector<Field>;
 
-using Value = std::variant<Tensor, GpuTensor, Tuple>;
+/// Entries in any order. Those that share an index add up.
+struct Sparse {
+  Tensor indices;  ///< [entries, rank], of any integer type
+  Tensor values;   ///< [entries]
+  Shape shape;     ///< Of the dense tensor that it stands for; at least one axis.
+
+  /// Row `r` has the `ids` from `offsets[r]` up to `offsets[r + 1]` as its columns, with float32
+  /// ones or `weights` as their values.
+  static Sparse from_offsets(const Tensor& ids, const Tensor& offsets, std::int64_t width,
+                             const std::optional<Tensor>& weights = {});
+};
+
+using Value = std::variant<Tensor, GpuTensor, Tuple, Sparse>;
 
 }  // namespace roost

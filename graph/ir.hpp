@@ -1,0 +1,170 @@
+// The primitives that operators are lowered to, for concrete shapes.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "device/kernel.hpp"
+
+namespace roost::graph {
+
+using kernel::Op;
+using kernel::Slide;
+using Ints = std::vector<std::int64_t>;
+
+/// A value's place in its `Ir`.
+using Id = std::int32_t;
+
+namespace prim {
+
+/// What a run is given: an input, a stored tensor, or a value from before a break.
+struct Source {
+  std::size_t feed;
+};
+
+struct Literal {
+  Tensor value;
+  /// A number that a user wrote, which takes the type of what it is combined with.
+  bool is_weak = false;
+};
+
+/// int64 0, 1, 2, ... along one axis.
+struct Iota {};
+
+/// Transposes, slices, flips, broadcasts and unfolds: the operand's index starts at `offsets`, and
+/// each axis of the result moves it by a step.
+struct View {
+  struct Step {
+    int axis = -1;  ///< Of the operand; -1 repeats it.
+    std::int64_t by = 0;
+
+    bool operator==(const Step&) const = default;
+  };
+  Ints offsets;
+  std::vector<Step> steps;
+};
+
+struct Reshape {};
+
+/// Its operands have its shape.
+struct Map {
+  Op op;
+};
+
+struct Cast {};
+
+/// Operands: a value, and a bool that must hold. Where it does not, the run fails with `message`,
+/// in which "{}" stands for the value.
+struct Guard {
+  std::string message;
+};
+
+/// Over the axes that are 1 in the result and not in the operand.
+struct Reduce {
+  Op op;
+};
+
+/// Operands: data, then an int64 index of the result's shape for each -1 in `follows`.
+struct Gather {
+  /// For each axis of the data, the axis of the result that indexes it, or -1.
+  std::vector<int> follows;
+};
+
+struct Concat {
+  int axis;
+};
+
+/// A reduction over a window that slides along every axis. Padding counts as `op`'s identity.
+struct Window {
+  Op op;
+  std::vector<Slide> slides;
+};
+
+// These are as their kernels; see device/kernel.hpp.
+
+struct Scan {
+  Op op;
+  int axis;
+};
+
+/// Along the last axis.
+struct Sort {
+  bool descending;
+};
+
+/// Operands: data [rows, width], places [count], updates [count, width].
+struct Scatter {
+  std::optional<Op> op;
+};
+
+/// Operands: a and b, of one rank and batch shape; then what the epilogue has.
+struct Matmul {
+  kernel::Epilogue epilogue;
+};
+
+/// Operands: x [batch, channels, space...], w [filters, channels / groups, window...]; then what
+/// the epilogue has.
+struct Conv {
+  std::vector<Slide> slides;
+  std::int64_t groups;
+  kernel::Epilogue epilogue;
+};
+
+/// Operands: q, k, v, and perhaps a bias.
+struct Attention {
+  float scale;
+  bool nan_is_zero;
+};
+
+/// Operands: offsets, ids, weights, table.
+struct Bag {};
+
+/// The ids of the hits of float32 [queries, dim].
+struct Search {
+  std::string table;
+};
+
+/// The distances of the `Search` that is its operand.
+struct Distances {};
+
+}  // namespace prim
+
+using Primitive =
+    std::variant<prim::Source, prim::Literal, prim::Iota, prim::View, prim::Reshape, prim::Map,
+                 prim::Cast, prim::Guard, prim::Reduce, prim::Gather, prim::Concat, prim::Window,
+                 prim::Scan, prim::Sort, prim::Scatter, prim::Matmul, prim::Conv, prim::Attention,
+                 prim::Bag, prim::Search, prim::Distances>;
+
+struct Definition {
+  Primitive primitive;
+  std::vector<Id> operands;
+  DType dtype = DType::float32;
+  Shape shape;
+  /// The node of the program that it was lowered from.
+  std::int32_t origin = -1;
+
+  template <class P>
+  [[nodiscard]] const P* as() const {
+    return std::get_if<P>(&primitive);
+  }
+  template <class... P>
+  [[nodiscard]] bool is() const {
+    return (std::holds_alternative<P>(primitive) || ...);
+  }
+};
+
+/// Each value comes after its operands.
+struct Ir {
+  std::vector<Definition> values;
+  std::vector<Id> outputs;
+
+  const Definition& operator[](Id id) const { return values[id]; }
+  [[nodiscard]] Id size() const { return static_cast<Id>(values.size()); }
+};
+
+/// The product of the extents, which must be known not to overflow.
+std::int64_t count_of(const Shape& shape);
+
+}  // namespace roost::graph

@@ -1,0 +1,25 @@
+// Turns the graph that a user sent into what a node keeps.
+#pragma once
+
+#include "store/record.hpp"
+
+namespace roost::graph {
+
+/// A graph as it is stored: a record of kind `graph`, whose fields are its weights.
+struct Prepared {
+  Record record;
+  Tuple weights;
+};
+
+/// Checks `spec` as far as that is possible without inputs, and fills in the record but for its
+/// version, device and durability. It owns its small constants; the weights may borrow from `spec`.
+/// Throws `invalid`, or `unsupported` with every operator that is missing.
+Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOptions& options);
+
+/// The names that the nodes of a graph read, search or call, each once.
+Strings names_used(const GraphSpec& spec);
+
+/// The bytes of a whole ONNX file. See roost/onnx.hpp.
+GraphSpec import_onnx(std::span<const std::byte> bytes);
+
+}  // namespace roost::graph
