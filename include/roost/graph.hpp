@@ -15,7 +15,7 @@ namespace roost {
 
 /// The ONNX opsets whose operators a graph may use.
 inline constexpr std::int64_t oldest_opset = 1;
-inline constexpr std::int64_t newest_opset = 25;
+inline constexpr std::int64_t newest_opset = 29;
 
 /// A size, or a symbol that stands for one size among all inputs. "" is any size.
 using Dimension = std::variant<std::int64_t, std::string>;
