@@ -86,6 +86,9 @@ class Client {
   [[nodiscard]] Table table(std::string name) const;
 
   std::uint64_t put_graph(std::string name, GraphSpec graph, GraphOptions options = {}) const;
+  /// Reads an ONNX file on this machine, as `load_onnx` does.
+  std::uint64_t put_graph(std::string name, const std::filesystem::path& onnx_file,
+                          GraphOptions options = {}) const;
   Outputs run(GraphRef graph, Arguments inputs = {}, RunOptions options = {}) const;
   [[nodiscard]] Explanation explain(GraphRef graph, Arguments inputs = {}, RunOptions options = {},
                                     bool profile = false) const;

@@ -22,6 +22,8 @@ using Dimension = std::variant<std::int64_t, std::string>;
 
 enum class PortKind : std::uint8_t { tensor, tuple, sparse };
 
+std::string_view to_string(PortKind kind);
+
 /// An input or output. What is left out is not restricted.
 struct Port {
   std::string name;
@@ -41,10 +43,10 @@ struct Attribute {
 ///
 ///   Key     () -> value                    name: a stored tensor, tuple or table
 ///   Field   (tuple or table) -> tensor     name: a field; or "vector", "id" or a column
-///   Call    (inputs...) -> outputs...      name: a stored graph; inputs, outputs: its names for them
-///   Search  (queries) -> ids, distances    name: a table; k
-///   Number  () -> scalar                   value: takes the type of what it is combined with
-///   EmbeddingBag  (table, sparse ids, sparse weights?) -> rows    mode: "sum", "mean" or "sqrtn"
+///   Call    (inputs...) -> outputs...      name: a stored graph; inputs, outputs: its names for
+///   them Search  (queries) -> ids, distances    name: a table; k Number  () -> scalar value: takes
+///   the type of what it is combined with EmbeddingBag  (table, sparse ids, sparse weights?) ->
+///   rows    mode: "sum", "mean" or "sqrtn"
 ///
 /// `If` takes its condition, then the results of one branch, then those of the other. Only the
 /// nodes that the chosen results need are run.

@@ -54,6 +54,8 @@ struct Limits {
   static constexpr std::size_t message_segments = 512;
   /// A list of empty structs takes no room in a message, and much once it is decoded.
   static constexpr std::size_t struct_list = tuple_fields;
+  /// In all the lists of one message, since they nest.
+  static constexpr std::size_t message_structs = 16 * struct_list;
   /// Tensors and strings that Roost puts in one message; the rest travel in chunks.
   static constexpr std::size_t inline_bytes = std::size_t{4} << 20;
   /// One chunk of a download.
