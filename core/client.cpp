@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "roost/onnx.hpp"
 
 namespace roost {
 namespace {
@@ -19,6 +20,9 @@ Wanted fetch(const Client& client, const std::string& name, GetOptions options) 
   if (auto* wanted = std::get_if<Wanted>(&value)) return std::move(*wanted);
   if (std::holds_alternative<Tuple>(value)) {
     fail(ErrorKind::conflict, "{} is a tuple; name a field, or use get_tuple", quote(name));
+  }
+  if (std::holds_alternative<Sparse>(value)) {
+    fail(ErrorKind::conflict, "{} is a sparse tensor; use get_sparse", quote(name));
   }
   fail(ErrorKind::conflict, "the value of {} is a tensor; use {}", quote(name),
        std::holds_alternative<Tensor>(value) ? "get" : "get_gpu");
@@ -51,12 +55,20 @@ std::uint64_t Client::put_gpu(std::string name, GpuTensor tensor, PutOptions opt
   return call(Put{std::move(name), std::move(tensor), std::move(options)}).version;
 }
 
+std::uint64_t Client::put_sparse(std::string name, Sparse tensor, PutOptions options) const {
+  return call(Put{std::move(name), std::move(tensor), std::move(options)}).version;
+}
+
 Tensor Client::get(const std::string& name, GetOptions options) const {
   return fetch<Tensor>(*this, name, std::move(options));
 }
 
 Tuple Client::get_tuple(const std::string& name, GetOptions options) const {
   return fetch<Tuple>(*this, name, std::move(options));
+}
+
+Sparse Client::get_sparse(const std::string& name) const {
+  return fetch<Sparse>(*this, name, {});
 }
 
 GpuTensor Client::get_gpu(const std::string& name, int gpu, GetOptions options) const {
@@ -92,6 +104,24 @@ Table Client::create_table(std::string name, TableSpec spec, bool exist_ok) cons
 Table Client::table(std::string name) const {
   table_info(*this, name);
   return {*this, std::move(name)};
+}
+
+std::uint64_t Client::put_graph(std::string name, GraphSpec graph, GraphOptions options) const {
+  return call(PutGraph{std::move(name), std::move(graph), std::move(options)}).version;
+}
+
+std::uint64_t Client::put_graph(std::string name, const std::filesystem::path& onnx_file,
+                                GraphOptions options) const {
+  return put_graph(std::move(name), load_onnx(onnx_file), std::move(options));
+}
+
+Outputs Client::run(GraphRef graph, Arguments inputs, RunOptions options) const {
+  return call(Run{std::move(graph), std::move(inputs), std::move(options)});
+}
+
+Explanation Client::explain(GraphRef graph, Arguments inputs, RunOptions options,
+                            bool profile) const {
+  return call(Explain{{std::move(graph), std::move(inputs), std::move(options)}, profile});
 }
 
 std::int64_t Table::size() const {

@@ -22,7 +22,9 @@ constexpr NameTable<14> dtype_names{"bool",     "int8",    "int16",   "int32",  
                                     "uint8",    "uint16",  "uint32",  "uint64", "float16",
                                     "bfloat16", "float32", "float64", "string"};
 constexpr NameTable<3> place_names{"cached", "device", "host"};
-constexpr NameTable<3> kind_names{"tensor", "tuple", "table"};
+constexpr NameTable<5> kind_names{"tensor", "tuple", "table", "graph", "sparse"};
+constexpr NameTable<3> port_names{"tensor", "tuple", "sparse"};
+constexpr NameTable<4> precision_names{"float32", "tf32", "float16", "bfloat16"};
 constexpr NameTable<3> metric_names{"l2", "cosine", "dot"};
 
 template <class Enum, std::size_t N>
@@ -57,6 +59,15 @@ std::string_view to_string(Metric metric) {
 }
 std::string_view to_string(ObjectKind kind) {
   return name_of("kind", kind_names, kind);
+}
+std::string_view to_string(PortKind kind) {
+  return name_of("kind of port", port_names, kind);
+}
+std::string_view to_string(Precision precision) {
+  return name_of("precision", precision_names, precision);
+}
+Precision parse_precision(std::string_view name) {
+  return parse<Precision>("precision", precision_names, name);
 }
 DType parse_dtype(std::string_view name) {
   return parse<DType>("dtype", dtype_names, name);

@@ -24,6 +24,13 @@ const Column& find_column(const std::vector<Column>& columns, std::string_view n
   return *found;
 }
 
+const Tensor& Outputs::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(values, name, &NamedValue::name);
+  if (found == values.end()) fail(ErrorKind::not_found, "the reply has no output {}", quote(name));
+  if (const auto* tensor = std::get_if<Tensor>(&found->value)) return *tensor;
+  fail(ErrorKind::conflict, "output {} is not a dense tensor; find it in `values`", quote(name));
+}
+
 std::span<const std::int64_t> Hits::ids(std::size_t query) const {
   return of_query<std::int64_t>(*this, all_ids, query);
 }

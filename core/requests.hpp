@@ -12,9 +12,19 @@ bool is_any_of(const Request& request) {
   return (std::holds_alternative<Kinds>(request) || ...);
 }
 
-/// The object that a request is about; empty if it is about the node.
+/// The run that a request asks for, or asks about; null for the other kinds.
+inline const Run* run_in(const Request& request) {
+  const auto* explain = std::get_if<Explain>(&request);
+  return explain != nullptr ? &explain->run : std::get_if<Run>(&request);
+}
+
+/// The object that a request is about; empty if it is about the node, or brings its own graph.
 inline const std::string& name_in(const Request& request) {
   static const std::string none;
+  if (const Run* run = run_in(request)) {
+    const auto* stored = std::get_if<std::string>(&run->graph);
+    return stored != nullptr ? *stored : none;
+  }
   return std::visit(
       [](const auto& asked) -> const std::string& {
         if constexpr (requires { asked.name; }) {
@@ -28,7 +38,7 @@ inline const std::string& name_in(const Request& request) {
 
 /// Whether it changes what a name stands for.
 inline bool binds_name(const Request& request) {
-  return is_any_of<Put, Delete, CreateTable>(request);
+  return is_any_of<Put, Delete, CreateTable, PutGraph>(request);
 }
 
 inline bool writes_rows(const Request& request) {

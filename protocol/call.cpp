@@ -37,7 +37,7 @@ Call::Call(Rpc& rpc, Request request, const GpuNumbers& gpus)
   // The node would end the connection, and other requests with it. Half leaves room for framing.
   const std::size_t bytes = message_.totalSize().wordCount * sizeof(capnp::word);
   if (bytes > Limits::message_bytes / 2) {
-    invalid("the request's names and conditions take {} bytes; the limit is {}", bytes,
+    invalid("the request's names, nodes and conditions take {} bytes; the limit is {}", bytes,
             Limits::message_bytes / 2);
   }
 }

@@ -31,8 +31,18 @@ constexpr bool has_timeout = requires {
   typename T::Result;
 };
 
-// Positions in the wire's `Tensor`, `GpuTensor` and `Strings`.
-enum : unsigned { tensor_dtype = 0, tensor_shape = 1, tensor_data = 2, strings_values = 0 };
+// Positions in the wire's `Tensor`, `GpuTensor`, `Strings` and `OnnxModel`.
+enum : unsigned { tensor_dtype = 0, tensor_shape = 1, tensor_data = 2, held_inline = 0 };
+
+// The method `explain` takes the parameters of `run` as its own.
+template <class T, class Visitor>
+void with_wire_fields(T& value, Visitor visit) {
+  if constexpr (std::is_same_v<std::remove_const_t<T>, Explain>) {
+    with_fields(value.run, [&](auto&... of_run) { visit(of_run..., value.profile); });
+  } else {
+    with_fields(value, visit);
+  }
+}
 
 capnp::StructSchema::FieldList fields_of(capnp::StructSchema schema, std::size_t expected) {
   auto fields = schema.getFields();
@@ -68,7 +78,7 @@ class Encoder {
 
   template <class T>
   void fill(DynamicStruct::Builder to, const T& value) {
-    with_fields(value, [&](const auto&... members) {
+    with_wire_fields(value, [&](const auto&... members) {
       [[maybe_unused]] const auto fields =
           fields_of(to.getSchema(), sizeof...(members) + has_timeout<T>);
       [[maybe_unused]] unsigned index = 0;
@@ -96,7 +106,13 @@ class Encoder {
     std::size_t bytes = strings.size() * 2 * sizeof(capnp::word);
     for (const std::string& text : strings) bytes += text.size();
     if (!take_room(bytes)) return sending_.apart(to, pack_strings(strings));
-    set(to, to.getSchema().getFields()[strings_values], strings);
+    set(to, to.getSchema().getFields()[held_inline], strings);
+  }
+
+  void fill(DynamicStruct::Builder to, const OnnxModel& model) {
+    if (!take_room(model.bytes.bytes())) return sending_.apart(to, model.bytes);
+    to.set(to.getSchema().getFields()[held_inline],
+           data_of(model.bytes.data(), model.bytes.bytes()));
   }
 
   template <class... Types>
@@ -165,7 +181,7 @@ class Decoder {
 
   template <class T>
   void fill(DynamicStruct::Reader from, const char* /*name*/, T& value) {
-    with_fields(value, [&](auto&... members) {
+    with_wire_fields(value, [&](auto&... members) {
       [[maybe_unused]] const auto fields =
           fields_of(from.getSchema(), sizeof...(members) + has_timeout<T>);
       [[maybe_unused]] unsigned index = 0;
@@ -205,8 +221,18 @@ class Decoder {
 
   void fill(DynamicStruct::Reader from, const char* name, Strings& strings) {
     const Member field = chosen(from, name);
-    if (field.getIndex() == strings_values) return get(from, field, strings);
+    if (field.getIndex() == held_inline) return get(from, field, strings);
     packed_.emplace_back(receiving_.apart(from), &strings);
+  }
+
+  void fill(DynamicStruct::Reader from, const char* name, OnnxModel& model) {
+    const Member field = chosen(from, name);
+    if (field.getIndex() != held_inline) {
+      model.bytes = receiving_.apart(from);
+    } else {
+      const auto bytes = bytes_of(from.get(field).as<capnp::Data>());
+      model.bytes = Tensor::view(DType::uint8, {std::ssize(bytes)}, bytes.data()).clone();
+    }
   }
 
   template <class... Types>
@@ -259,13 +285,21 @@ class Decoder {
         }
       }
       const auto list = from.as<DynamicList>();
-      if (std::is_aggregate_v<typename T::value_type> && list.size() > Limits::struct_list) {
-        invalid("`{}` has {} elements; the limit is {}", name, list.size(), Limits::struct_list);
-      }
+      if (list.getSchema().getElementType().isStruct()) count_structs(name, list.size());
       value.resize(list.size());
       for (unsigned i = 0; i < list.size(); ++i) read(list[i], name, value[i]);
     } else {
       fill(from.as<DynamicStruct>(), name, value);
+    }
+  }
+
+  void count_structs(const char* name, std::size_t count) {
+    if (count > Limits::struct_list) {
+      invalid("`{}` has {} elements; the limit is {}", name, count, Limits::struct_list);
+    }
+    structs_ += count;
+    if (structs_ > Limits::message_structs) {
+      invalid("the message's lists hold more than {} structs", Limits::message_structs);
     }
   }
 
@@ -276,6 +310,7 @@ class Decoder {
 
   const Receiving& receiving_;
   std::vector<std::pair<Tensor, Strings*>> packed_;
+  std::size_t structs_ = 0;
 };
 
 }  // namespace

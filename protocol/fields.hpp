@@ -26,10 +26,10 @@ template <class T, class Visitor>
 void with_fields(T& value, Visitor visit) {
   constexpr std::size_t count = count_fields<std::remove_const_t<T>>();
   // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a list of names
-#define ROOST_BIND(n, ...)       \
-  if constexpr (count == (n)) {  \
-    auto& [__VA_ARGS__] = value; \
-    visit(__VA_ARGS__);          \
+#define ROOST_BIND(size, ...)      \
+  if constexpr (count == (size)) { \
+    auto& [__VA_ARGS__] = value;   \
+    visit(__VA_ARGS__);            \
   }
   // NOLINTEND(bugprone-macro-parentheses)
   if constexpr (count == 0) visit();
@@ -46,8 +46,9 @@ void with_fields(T& value, Visitor visit) {
   ROOST_BIND(11, a, b, c, d, e, f, g, h, i, j, k)
   ROOST_BIND(12, a, b, c, d, e, f, g, h, i, j, k, l)
   ROOST_BIND(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  ROOST_BIND(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
 #undef ROOST_BIND
-  static_assert(count <= 13, "add a line above");
+  static_assert(count <= 14, "add a line above");
 }
 
 }  // namespace roost::protocol

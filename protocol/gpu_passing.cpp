@@ -12,8 +12,8 @@ namespace roost::protocol {
 namespace {
 
 // Calls `visit` with each tensor of that type, and the variant that holds it.
-template <class Kind, class Visitor>
-void for_each(Value& value, Visitor visit) {
+template <class Kind, class Holder, class Visitor>
+void for_each(Holder& value, Visitor visit) {
   const auto one = [&](auto& slot) {
     if (auto* tensor = std::get_if<Kind>(&slot)) visit(*tensor, slot);
   };
@@ -21,6 +21,19 @@ void for_each(Value& value, Visitor visit) {
     for (Field& field : *tuple) one(field.tensor);
   } else {
     one(value);
+  }
+}
+
+template <class Visitor>
+void for_each_gpu_input(Request& request, Visitor visit) {
+  const auto all_of = [&](Arguments& inputs) {
+    for (Argument& input : inputs) for_each<GpuTensor>(input.value, visit);
+  };
+  if (auto* put = std::get_if<Put>(&request)) for_each<GpuTensor>(put->value, visit);
+  if (auto* run = std::get_if<Run>(&request)) all_of(run->inputs);
+  if (auto* explain = std::get_if<Explain>(&request)) all_of(explain->run.inputs);
+  if (auto* put = std::get_if<PutGraph>(&request)) {
+    for (Example& example : put->options.warm) all_of(example.inputs);
   }
 }
 
@@ -72,25 +85,21 @@ int accept_gpu(const std::string& identity, const std::string& probe, const Stat
 std::optional<int> unknown_gpu(Request& request, const GpuNumbers& known) {
   std::optional<int> unknown = wanted_gpu(request);
   if (unknown && known.contains(*unknown)) unknown.reset();
-  if (auto* put = std::get_if<Put>(&request)) {
-    for_each<GpuTensor>(put->value, [&](const GpuTensor& tensor, auto&) {
-      if (!known.contains(tensor.gpu)) unknown = tensor.gpu;
-    });
-  }
+  for_each_gpu_input(request, [&](const GpuTensor& tensor, auto&) {
+    if (!known.contains(tensor.gpu)) unknown = tensor.gpu;
+  });
   return unknown;
 }
 
 std::optional<int> translate_gpus(Request& request, const GpuNumbers& known) {
-  if (auto* put = std::get_if<Put>(&request)) {
-    for_each<GpuTensor>(put->value, [&](const GpuTensor& tensor, auto& slot) {
-      check_gpu_tensor(tensor);
-      if (auto copy = known.at(tensor.gpu) ? copy_to_lend(tensor) : std::nullopt) {
-        slot = std::move(*copy);
-      } else {
-        slot = to_host(tensor);
-      }
-    });
-  }
+  for_each_gpu_input(request, [&](const GpuTensor& tensor, auto& slot) {
+    check_gpu_tensor(tensor);
+    if (auto copy = known.at(tensor.gpu) ? copy_to_lend(tensor) : std::nullopt) {
+      slot = std::move(*copy);
+    } else {
+      slot = to_host(tensor);
+    }
+  });
   const std::optional<int> wanted = wanted_gpu(request);
   if (wanted) std::get<Get>(request).options.gpu = known.at(*wanted);
   return wanted;

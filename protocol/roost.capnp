@@ -26,17 +26,19 @@
 # not done by then fails with timeout. A frozen server says nothing, so keep a timer of your own.
 #
 # RETRIES  After timeout or unavailable a write may or may not have happened; after any other kind
-# it has not. A read is always safe to repeat, and so is a `put` with `ifVersion`.
+# it has not. A read is always safe to repeat, as is a `run` that persists nothing, and a `put` or
+# `putGraph` with `ifVersion`.
 #
 # LIMITS  A message has at most 64 MiB and 512 segments. One that has more, or is not Cap'n Proto,
 # ends the connection. Larger values travel in chunks: see `upload` and `Download`. A list of
-# structs has at most 65,536 elements. A name is 1 to 1,024 bytes of UTF-8 without control
-# characters. The limits on tensors, tables and searches are in roost/limits.hpp. The server stops
-# reading from a client that does not read its answers. Uploads, downloads and large unread answers
-# share one budget of the server's memory, by default half of its host's: a transfer larger than
-# that is exhausted, and one that others leave no room for is overloaded. When none of a
-# connection's transfers has moved for a minute they may be dropped, and using one is then timeout.
-# A connection that stops for as long in the middle of a message may be ended.
+# structs has at most 65,536 elements, and all those of a message 1,048,576. A name is 1 to 1,024
+# bytes of UTF-8 without control characters. The limits on tensors, tables, searches and graphs are
+# in roost/limits.hpp. The server stops reading from a client that does not read its answers.
+# Uploads, downloads and large unread answers share one budget of the server's memory, by default
+# half of its host's: a transfer larger than that is exhausted, and one that others leave no room
+# for is overloaded. When none of a connection's transfers has moved for a minute they may be
+# dropped, and using one is then timeout. A connection that stops for as long in the middle of a
+# message may be ended.
 
 @0xf3071dfc08a57f48;
 
@@ -82,7 +84,7 @@ interface Roost extends(Connection) {
 
   put @0 (name :Text, value :Value, options :PutOptions, timeout :Float64 = 600)
       -> (version :UInt64);
-  # Stores a tensor or a tuple, or replaces one.
+  # Stores a tensor, dense or sparse, or a tuple, or replaces one.
 
   get @1 (name :Text, options :GetOptions, timeout :Float64 = 600) -> Fetched;
 
@@ -130,6 +132,21 @@ interface Roost extends(Connection) {
   # Reads a snapshot of the node: pass 0, then the `backup` of each piece until one is the last.
   # Written end to end as the file "backup.roost", the pieces make a folder that a node opens.
   # `abandon` ends a backup early; one that is not read for a minute ends by itself.
+
+  putGraph @15 (name :Text, graph :GraphSource, options :GraphOptions, timeout :Float64 = 600)
+      -> (version :UInt64);
+  # Stores a graph with its weights, or replaces one. A run sees the old one or the new, and after a
+  # failure the old one stays. It is unsupported if any operator is, and the message lists them all.
+
+  run @16 (graph :GraphRef, inputs :List(Argument), options :RunOptions, timeout :Float64 = 600)
+      -> Outputs;
+  # Sees one version of every name that it uses, and every write sent before it on its connection.
+  # An input is converted to the type that the graph declares if no value changes, and a float64 one
+  # to a narrower float by rounding; any other is invalid. Runs that share a batch fail alone.
+
+  explain @17 (graph :GraphRef, inputs :List(Argument), options :RunOptions, profile :Bool,
+               timeout :Float64 = 600) -> Explanation;
+  # Describes what `run` would do, and persists nothing. With `profile` it also times each step.
 }
 
 # Large values ------------------------------------------------------------------------------------
@@ -224,7 +241,16 @@ struct Value {
     tensor @0 :Tensor;
     gpuTensor @1 :GpuTensor;
     tuple @2 :List(Field);  # Written together; each lies on the device or the host by itself.
+    sparse @3 :Sparse;
   }
+}
+
+struct Sparse {
+  # Entries in any order; those that share an index add up. An index outside `shape` is invalid.
+
+  indices @0 :Tensor;     # [entries, axes], of any integer type
+  values @1 :Tensor;      # [entries]
+  shape @2 :List(Int64);  # Of the dense tensor that it stands for; at least one axis.
 }
 
 struct Field {
@@ -285,6 +311,8 @@ enum ObjectKind {
   tensor @0;
   tuple @1;
   table @2;
+  graph @3;
+  sparse @4;
 }
 
 struct ObjectInfo {
@@ -304,6 +332,7 @@ struct ObjectInfo {
   }
   fields @12 :List(FieldInfo);  # Of a tuple.
   table @13 :TableSpec;         # Null for other kinds.
+  graph @14 :GraphInfo;         # Likewise.
 }
 
 struct FieldInfo {
@@ -326,6 +355,9 @@ struct Stats {
   hostBudgetBytes @3 :UInt64;
   hostUsedBytes @4 :UInt64;  # By `host` data, and set aside for `cached` data.
   commits @5 :UInt64;        # Syncs to disk, each for one or more writes.
+  plans @6 :UInt64;          # In the cache now.
+  compilations @7 :UInt64;   # Plans made.
+  graphs @8 :List(GraphStats);
 }
 
 struct DeviceStats {
@@ -339,6 +371,22 @@ struct DeviceStats {
   bytesOut @7 :UInt64;
   evictions @8 :UInt64;   # Tensors and fields that moved to the host.
   promotions @9 :UInt64;  # Those that moved to the device.
+  bytesSent @10 :UInt64;      # To other devices.
+  bytesReceived @11 :UInt64;  # From other devices.
+  packedBytes @12 :UInt64;    # Part of `usedBytes`: packed forms of stored tensors.
+  packings @13 :UInt64;       # Times that one was made.
+}
+
+struct GraphStats {
+  # The runs of the current version of a stored graph.
+
+  name @0 :Text;
+  requests @1 :UInt64;
+  batches @2 :UInt64;
+  batchSizes @3 :List(UInt64);  # Entry i counts the batches of 2^i up to 2^(i+1) - 1 requests.
+  largestBatch @4 :UInt64;
+  queueSeconds @5 :Float64;    # Summed over requests.
+  computeSeconds @6 :Float64;  # Summed over batches.
 }
 
 # Tables ------------------------------------------------------------------------------------------
@@ -442,4 +490,234 @@ struct Hits {
 struct DistanceMatrix {
   ids @0 :Tensor;     # int64 [rows]
   matrix @1 :Tensor;  # float32 [queries, rows]
+}
+
+# Graphs ------------------------------------------------------------------------------------------
+
+struct GraphSource {
+  union {
+    spec @0 :GraphSpec;
+    onnx @1 :OnnxModel;
+  }
+}
+
+struct OnnxModel {
+  # The bytes of an ONNX file that holds all of its weights: the server opens no file for a client.
+
+  union {
+    data @0 :Data;
+    upload @1 :UInt64;  # The id of a finished upload.
+  }
+}
+
+struct GraphRef {
+  union {
+    name @0 :Text;       # Of a stored graph.
+    spec @1 :GraphSpec;  # For this call only.
+  }
+}
+
+struct GraphSpec {
+  # Named values, each of which is an input, a constant or the output of one node.
+
+  opset @0 :Int64 = 25;  # The version of ONNX's operators that the nodes follow.
+  inputs @1 :List(Port);
+  constants @2 :List(Constant);
+  nodes @3 :List(Node);  # In any order, without a cycle.
+  outputs @4 :List(GraphOutput);
+}
+
+struct Port {
+  # An input or an output.
+
+  name @0 :Text;
+  kind @1 :PortKind;
+  dtype :union {
+    any @2 :Void;
+    only @3 :DType;
+  }
+  shape @4 :List(Dimension);  # If null, any shape; if empty, a single value.
+}
+
+enum PortKind {
+  tensor @0;
+  tuple @1;
+  sparse @2;
+}
+
+struct Dimension {
+  union {
+    size @0 :Int64;
+    symbol @1 :Text;  # Stands for one size among all inputs; "" is any size.
+  }
+}
+
+struct Constant {
+  name @0 :Text;
+  value @1 :Tensor;
+}
+
+struct Node {
+  # `op` is one of ONNX's operators, or one of these, shown with their attributes:
+  #
+  #   Key           () -> value                  name: a stored tensor, tuple or table
+  #   Field         (tuple or table) -> tensor   name: a field; or "vector", "id" or a column
+  #   Call          (inputs...) -> outputs...    name: a stored graph; inputs, outputs: its names
+  #   Search        (queries) -> ids, distances  name: a table; k
+  #   Number        () -> scalar                 value: takes the type of what it is combined with
+  #   EmbeddingBag  (table, sparse ids, sparse weights?) -> rows   mode: "sum", "mean" or "sqrtn"
+  #
+  # `If` takes its condition, then the results of one branch, then those of the other. Only the
+  # nodes that the chosen results need are run.
+
+  op @0 :Text;
+  name @1 :Text;          # For messages. It may be empty, and need not be unique.
+  inputs @2 :List(Text);  # Names of values; "" for an optional one that is left out.
+  outputs @3 :List(Text);
+  attributes @4 :List(Attribute);
+}
+
+struct Attribute {
+  # One that its operator does not read is unsupported.
+
+  name @0 :Text;
+  value :union {
+    int @1 :Int64;
+    float @2 :Float64;
+    text @3 :Text;
+    ints @4 :List(Int64);
+    floats @5 :List(Float64);
+    texts @6 :List(Text);
+    tensor @7 :Tensor;
+  }
+}
+
+struct GraphOutput {
+  port @0 :Port;
+  value @1 :Text;  # The name of the value that it returns.
+}
+
+struct GraphOptions {
+  settings @0 :GraphSettings;
+  sparse @1 :List(Text);   # Inputs that the graph declares dense, and that will be given sparse.
+  warm @2 :List(Example);  # It is compiled for these, and run on them, before it takes its name.
+  place @3 :Place;         # This and the rest are as in `PutOptions`, for its weights.
+  device @4 :Text;
+  ifVersion @5 :IfVersion;
+  durable @6 :Bool = true;
+}
+
+struct Example {
+  inputs @0 :List(Argument);
+}
+
+struct GraphSettings {
+  precision @0 :Precision;
+  maxBatch :union {
+    automatic @1 :Void;
+    rows @2 :Int64;  # The most that requests may add up to in one batch; 1 turns batching off.
+  }
+  maxDelaySeconds @3 :Float64;  # That a request may wait for others, though a device is free.
+  pad @4 :List(Buckets);
+}
+
+enum Precision {
+  # What the operands of float32 products and convolutions may be rounded to. Sums stay float32.
+
+  float32 @0;
+  tf32 @1;
+  float16 @2;
+  bfloat16 @3;
+}
+
+struct Buckets {
+  # Axes of that symbol are filled with zeros up to the next of `sizes`, so that more requests share
+  # a batch, and are cut back in the outputs. The graph must ignore the zeros, as a mask makes it.
+
+  symbol @0 :Text;
+  sizes @1 :List(Int64);
+}
+
+struct GraphInfo {
+  inputs @0 :List(Port);
+  outputs @1 :List(Port);
+  nodes @2 :UInt64;
+  uses @3 :List(Text);  # The names that it reads, searches or calls.
+  settings @4 :GraphSettings;
+}
+
+# Runs --------------------------------------------------------------------------------------------
+
+struct Argument {
+  name @0 :Text;  # Of one of the graph's inputs.
+  value :union {
+    tensor @1 :Tensor;
+    gpuTensor @2 :GpuTensor;
+    tuple @3 :List(Field);
+    sparse @4 :Sparse;
+    key @5 :Key;
+  }
+}
+
+struct Key {
+  # A stored object, which is read where it lies.
+
+  name @0 :Text;
+  field @1 :Text;  # If not null, one field of a tuple or one column of a table.
+}
+
+struct RunOptions {
+  persist @0 :List(Persist);  # Committed together, at the end of the run.
+  place @1 :Place;            # This and `durable` are for what is persisted.
+  durable @2 :Bool = true;
+  priority @3 :Int64;        # Of the runs that wait, those with a greater one go first.
+  device @4 :Text;           # If not null, for the work that no stored data ties to a device.
+  optimize @5 :Bool = true;  # If not, every primitive is a kernel of its own: slow, as a reference.
+}
+
+struct Persist {
+  # Stores an output under a name, instead of returning it.
+
+  output @0 :Text;
+  name @1 :Text;
+}
+
+struct Outputs {
+  values @0 :List(NamedValue);       # In the graph's order, without those that were persisted.
+  persisted @1 :List(NamedVersion);  # The objects that `persist` wrote.
+}
+
+struct NamedValue {
+  name @0 :Text;
+  value @1 :Value;
+}
+
+struct NamedVersion {
+  name @0 :Text;
+  version @1 :UInt64;
+}
+
+struct Explanation {
+  text @0 :Text;  # All of it, for people.
+  kernels @1 :UInt64;
+  scratchBytes @2 :UInt64;  # Of intermediates.
+  batchable @3 :Bool;
+  whyNotBatchable @4 :Text;
+  steps @5 :List(StepInfo);
+}
+
+struct StepInfo {
+  kind @0 :Text;
+  # A kernel: "loop", "matmul", "conv", "attention", "bags", "scan", "sort", "scatter" or "pack".
+  # Or "search", or "transfer".
+
+  device @1 :Text;
+  nodes @2 :List(Text);  # Whose work it does.
+  detail @3 :Text;
+  arguments @4 :UInt64;
+  bytes @5 :UInt64;  # That it writes, or moves.
+  time :union {
+    unmeasured @6 :Void;
+    seconds @7 :Float64;  # In a profile.
+  }
 }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/binding.hpp"
@@ -55,9 +56,33 @@ nb::object convert(Tuple& fields) {
   return by_name;
 }
 
+nb::object convert(Sparse& sparse) {
+  return nb::make_tuple(convert(sparse.indices), convert(sparse.values),
+                        nb::tuple(nb::cast(sparse.shape)));
+}
+
+nb::object convert(Value& value) {
+  return std::visit([](auto& one) { return convert(one); }, value);
+}
+
 nb::object convert(Fetched& fetched) {
-  return nb::make_tuple(std::visit([](auto& value) { return convert(value); }, fetched.value),
-                        fetched.version);
+  return nb::make_tuple(convert(fetched.value), fetched.version);
+}
+
+nb::object convert(Outputs& outputs) {
+  nb::dict by_name;
+  for (auto& [name, value] : outputs.values) by_name[nb::cast(name)] = convert(value);
+  return by_name;
+}
+
+nb::object convert(const Explanation& plan) {
+  nb::list steps;
+  for (const StepInfo& step : plan.steps) {
+    steps.append(nb::make_tuple(step.kind, step.device, step.nodes, step.detail, step.arguments,
+                                step.bytes, step.seconds));
+  }
+  return nb::make_tuple(plan.text, plan.kernels, plan.scratch_bytes, plan.batchable,
+                        plan.why_not_batchable, steps);
 }
 
 nb::object convert(BackupPiece& piece) {
@@ -76,12 +101,47 @@ nb::dict convert(const std::vector<FieldInfo>& fields) {
   return by_name;
 }
 
+nb::object convert(const std::vector<Dimension>& shape) {
+  nb::list axes;
+  for (const Dimension& axis : shape) {
+    axes.append(axis == Dimension("") ? nb::none() : nb::cast(axis));
+  }
+  return nb::tuple(axes);
+}
+
+nb::dict convert(const std::vector<Port>& ports) {
+  nb::dict by_name;
+  for (const Port& port : ports) {
+    nb::dict one;
+    one["kind"] = to_string(port.kind);
+    one["dtype"] = port.dtype ? nb::cast(to_string(*port.dtype)) : nb::none();
+    one["shape"] = port.shape ? convert(*port.shape) : nb::none();
+    by_name[nb::cast(port.name)] = one;
+  }
+  return by_name;
+}
+
+void describe(const GraphInfo& graph, nb::dict& fields) {
+  fields["inputs"] = convert(graph.inputs);
+  fields["outputs"] = convert(graph.outputs);
+  fields["nodes"] = graph.nodes;
+  fields["uses"] = graph.uses;
+  fields["precision"] = to_string(graph.settings.precision);
+  fields["max_batch"] = graph.settings.max_batch;
+  fields["max_delay"] = graph.settings.max_delay_seconds;
+  nb::dict pad;
+  for (const auto& [symbol, sizes] : graph.settings.pad) pad[nb::cast(symbol)] = sizes;
+  fields["pad"] = pad;
+}
+
 nb::object convert(const ObjectInfo& info) {
   nb::dict fields;
   fields["name"] = info.name;
   fields["kind"] = to_string(info.kind);
   if (info.kind == ObjectKind::tuple) {
     fields["fields"] = convert(info.fields);
+  } else if (info.graph) {
+    describe(*info.graph, fields);
   } else {
     fields["dtype"] = to_string(info.dtype);
     fields["shape"] = nb::tuple(nb::cast(info.shape));
@@ -106,6 +166,21 @@ nb::object convert(const ObjectInfo& info) {
   return fields;
 }
 
+nb::dict convert(const std::vector<GraphStats>& graphs) {
+  nb::dict by_name;
+  for (const GraphStats& graph : graphs) {
+    nb::dict fields;
+    fields["requests"] = graph.requests;
+    fields["batches"] = graph.batches;
+    fields["batch_sizes"] = graph.batch_sizes;
+    fields["largest_batch"] = graph.largest_batch;
+    fields["queue_seconds"] = graph.queue_seconds;
+    fields["compute_seconds"] = graph.compute_seconds;
+    by_name[nb::cast(graph.name)] = fields;
+  }
+  return by_name;
+}
+
 nb::object convert(const Stats& stats) {
   nb::list devices;
   for (const DeviceStats& device : stats.devices) {
@@ -120,6 +195,10 @@ nb::object convert(const Stats& stats) {
     fields["bytes_out"] = device.bytes_out;
     fields["evictions"] = device.evictions;
     fields["promotions"] = device.promotions;
+    fields["bytes_sent"] = device.bytes_sent;
+    fields["bytes_received"] = device.bytes_received;
+    fields["packed_bytes"] = device.packed_bytes;
+    fields["packings"] = device.packings;
     devices.append(fields);
   }
   nb::dict fields;
@@ -128,7 +207,10 @@ nb::object convert(const Stats& stats) {
   fields["commits"] = stats.commits;
   fields["host_budget_bytes"] = stats.host_budget_bytes;
   fields["host_used_bytes"] = stats.host_used_bytes;
+  fields["plans"] = stats.plans;
+  fields["compilations"] = stats.compilations;
   fields["devices"] = devices;
+  fields["graphs"] = convert(stats.graphs);
   return fields;
 }
 
