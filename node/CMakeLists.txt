@@ -1,1 +1,1 @@
-target_sources(roost PRIVATE connect.cpp open.cpp)
+target_sources(roost PRIVATE connect.cpp open.cpp operators.cpp)

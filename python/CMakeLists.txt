@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(roost_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN roost
-  arguments.cpp arrays.cpp conditions.cpp connection.cpp dlpack.cpp inputs.cpp mailbox.cpp
-  module.cpp replies.cpp requests.cpp)
+  arguments.cpp arrays.cpp conditions.cpp connection.cpp dlpack.cpp graphs.cpp inputs.cpp
+  mailbox.cpp module.cpp replies.cpp requests.cpp)
 target_link_libraries(roost_python PRIVATE roost_internal Python::NumPy)
 set_source_files_properties(module.cpp PROPERTIES
   COMPILE_DEFINITIONS ROOST_VERSION="${PROJECT_VERSION}")

@@ -39,9 +39,7 @@ std::string to_text(nb::handle value, std::string_view what) {
 }
 
 Strings to_texts(nb::handle list, std::string_view what) {
-  Strings texts;
-  for (const nb::handle item : nb::cast<nb::list>(list)) texts.push_back(to_text(item, what));
-  return texts;
+  return to_each(list, what, to_text);
 }
 
 Scalar to_scalar(nb::handle value, std::string_view what) {

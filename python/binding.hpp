@@ -39,6 +39,14 @@ auto to_optional(nb::handle value, std::string_view what, Convert convert) {
   return value.is_none() ? std::nullopt : std::optional(convert(value, what));
 }
 
+/// The converted items of a list or tuple.
+template <class Convert>
+auto to_each(nb::handle items, std::string_view what, Convert convert) {
+  std::vector<decltype(convert(items, what))> all;
+  for (const nb::handle item : items) all.push_back(convert(item, what));
+  return all;
+}
+
 /// A Python object that holds `value` for as long as it lives.
 template <class T>
 nb::object own(T value) {
@@ -81,9 +89,15 @@ void define(nb::module_& scope, const char* name, Result (*function)(Args...)) {
   scope.def(name, function, std::conditional_t<true, nb::arg, Args>().none()...);
 }
 
+template <class Class, class Result, class Self, class... Args>
+void define_method(nb::class_<Class>& type, const char* name, Result (*function)(Self&, Args...)) {
+  type.def(name, function, std::conditional_t<true, nb::arg, Args>().none()...);
+}
+
 void bind_arrays(nb::module_& scope);
 void bind_conditions(nb::module_& scope);
 void bind_dlpack(nb::module_& scope);
+void bind_graphs(nb::module_& scope);
 void bind_mailbox(nb::module_& scope);
 void bind_requests(nb::module_& scope);
 void bind_connection(nb::module_& scope);

@@ -44,6 +44,12 @@ std::variant<Tensor, GpuTensor> Inputs::host_or_gpu(nb::handle array) {
   return given;
 }
 
+Sparse Inputs::sparse(nb::handle triple) {
+  const auto parts = nb::cast<nb::tuple>(triple);
+  return {tensor(parts[0]), tensor(parts[1]),
+          to_each(parts[2], "each axis of a sparse tensor", to_integer)};
+}
+
 std::shared_ptr<void> Inputs::lend(nb::handle owner, void* data) {
   if (!loan_.token) loan_.token = std::make_shared<char>();
   loan_.owners.push_back(nb::borrow(owner));

@@ -34,6 +34,9 @@ class Inputs {
   /// Of such an array, or of a `GpuArray`.
   std::variant<Tensor, GpuTensor> host_or_gpu(nb::handle array);
 
+  /// Of a tuple of indices, values and shape.
+  Sparse sparse(nb::handle triple);
+
   /// The request has succeeded, so nothing reads the arrays any more.
   void end_loan() { loan_ = {}; }
 

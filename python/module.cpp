@@ -33,6 +33,7 @@ NB_MODULE(_native, scope) {
   bind_arrays(scope);
   bind_conditions(scope);
   bind_dlpack(scope);
+  bind_graphs(scope);
   bind_mailbox(scope);
   bind_requests(scope);
   bind_connection(scope);

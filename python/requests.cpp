@@ -1,6 +1,7 @@
 // One function for each kind of request, which fills it in from Python's arguments.
 #include "core/text.hpp"
 #include "python/inputs.hpp"
+#include "roost/graph_builder.hpp"
 
 namespace roost::python {
 namespace {
@@ -32,9 +33,11 @@ Selection to_selection(Inputs& in, Arg ids, Arg where) {
   return rows;
 }
 
-Value to_value(Inputs& in, Arg given) {
+template <class Variant>
+Variant to_value(Inputs& in, Arg given) {
+  if (nb::isinstance<nb::tuple>(given)) return in.sparse(given);
   if (!nb::isinstance<nb::dict>(given)) {
-    return std::visit([](auto tensor) -> Value { return tensor; }, in.host_or_gpu(given));
+    return std::visit([](auto tensor) -> Variant { return tensor; }, in.host_or_gpu(given));
   }
   Tuple fields;
   for (const auto [name, array] : nb::borrow<nb::dict>(given)) {
@@ -48,7 +51,7 @@ Request put(Inputs& in, Arg name, Arg value, Arg place, Arg device, Arg if_versi
   PutOptions options{parse_place(to_text(place, "place")), to_optional(device, "device", to_text),
                      to_optional(if_version, "if_version", to_unsigned),
                      to_optional(ttl, "ttl", to_real), to_flag(durable, "durable")};
-  return Put{to_name(name), to_value(in, value), std::move(options)};
+  return Put{to_name(name), to_value<Value>(in, value), std::move(options)};
 }
 
 Request get(Inputs& /*in*/, Arg name, Arg field, Arg rows, Arg gpu) {
@@ -120,6 +123,68 @@ Request distances(Inputs& in, Arg name, Arg queries, Arg ids, Arg where) {
   return Distances{to_name(name), in.tensor(queries), to_selection(in, ids, where)};
 }
 
+// A key comes as a pair, and a sparse tensor as a triple.
+Arguments to_arguments(Inputs& in, Arg given) {
+  Arguments arguments;
+  arguments.reserve(nb::len(given));
+  for (const auto [name, value] : nb::cast<nb::dict>(given)) {
+    Argument& argument = arguments.emplace_back(Argument{to_text(name, "an input's name")});
+    if (nb::isinstance<nb::tuple>(value) && nb::len(value) == 2) {
+      argument.value =
+          Key{to_text(value[0], "a key's name"), to_optional(value[1], "a key's field", to_text)};
+    } else {
+      argument.value = to_value<decltype(Argument::value)>(in, value);
+    }
+  }
+  return arguments;
+}
+
+GraphSpec to_spec(Arg graph) {
+  if (nb::isinstance<Graph>(graph)) return nb::cast<const Graph&>(graph);
+  return nb::cast<const GraphSpec&>(graph);
+}
+
+Request put_graph(Inputs& in, Arg name, Arg graph, Arg warm, Arg sparse, Arg pad, Arg precision,
+                  Arg max_batch, Arg max_delay, Arg place, Arg device, Arg if_version,
+                  Arg durable) {
+  GraphOptions options{
+      {parse_precision(to_text(precision, "precision")),
+       to_optional(max_batch, "max_batch", to_integer), to_real(max_delay, "max_delay")},
+      to_texts(sparse, "each of sparse"),
+      {},
+      parse_place(to_text(place, "place")),
+      to_optional(device, "device", to_text),
+      to_optional(if_version, "if_version", to_unsigned),
+      to_flag(durable, "durable")};
+  for (const auto [symbol, sizes] : nb::cast<nb::dict>(pad)) {
+    options.settings.pad.push_back(
+        {to_text(symbol, "each axis of pad"), to_each(sizes, "each size of pad", to_integer)});
+  }
+  for (const Arg example : warm) options.warm.push_back({to_arguments(in, example)});
+  return PutGraph{to_name(name), to_spec(graph), std::move(options)};
+}
+
+Request run(Inputs& in, Arg graph, Arg inputs, Arg persist, Arg place, Arg durable, Arg priority,
+            Arg device, Arg optimize) {
+  RunOptions options{{},
+                     parse_place(to_text(place, "place")),
+                     to_flag(durable, "durable"),
+                     to_integer(priority, "priority"),
+                     to_optional(device, "device", to_text),
+                     to_flag(optimize, "optimize")};
+  for (const auto [output, name] : nb::cast<nb::dict>(persist)) {
+    options.persist.push_back(
+        {to_text(output, "each output of persist"), to_text(name, "each name of persist")});
+  }
+  return Run{PyUnicode_Check(graph.ptr()) ? GraphRef(to_name(graph)) : GraphRef(to_spec(graph)),
+             to_arguments(in, inputs), std::move(options)};
+}
+
+Request explain(Inputs& in, Arg of_run, Arg profile) {
+  return Explain{std::get<Run>(nb::cast<const Recipe&>(of_run).build(in)),
+                 to_flag(profile, "profile")};
+}
+
 /// Binds a function that takes the arguments of `build` and returns its `Recipe`.
 template <class... Args>
 void define_request(nb::module_& scope, const char* name, Request (*build)(Inputs&, Args...)) {
@@ -150,6 +215,9 @@ void bind_requests(nb::module_& scope) {
   define_request(scope, "delete_rows", delete_rows);
   define_request(scope, "search", search);
   define_request(scope, "distances", distances);
+  define_request(scope, "put_graph", put_graph);
+  define_request(scope, "run", run);
+  define_request(scope, "explain", explain);
 }
 
 }  // namespace roost::python

@@ -6,7 +6,9 @@
 #include <string>
 
 #include "roost/client.hpp"
+#include "roost/graph_builder.hpp"
 #include "roost/limits.hpp"
+#include "roost/onnx.hpp"
 
 namespace roost {
 
@@ -35,5 +37,8 @@ struct ConnectOptions {
 
 /// Connects to "unix:PATH" or "HOST:PORT", by default to this user's local node.
 Client connect(const std::string& address = "", const ConnectOptions& options = {});
+
+/// The names of all that a graph may use, in order.
+Strings operators();
 
 }  // namespace roost

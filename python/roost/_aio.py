@@ -2,9 +2,10 @@
 
 import asyncio
 import functools
+import os
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeAlias, TypeVar, overload
+from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeAlias, TypeVar, cast, overload
 
 from roost import _native
 from roost._channel import Channel
@@ -12,6 +13,7 @@ from roost._client import Client
 from roost._condition import Column
 from roost._error import Error
 from roost._inbox import reply_to
+from roost._model import to_model
 from roost._table import Table
 from roost._values import Path, to_path
 
@@ -69,6 +71,22 @@ def _awaitable(method: Callable[..., Any], wrap: Any = None) -> Callable[..., An
     return start
 
 
+def _loading_in_thread(method: _Method[_Arguments, _Result]) -> _Method[_Arguments, _Result]:
+    """For `put_graph`, since a large file would hold up the loop for seconds."""
+    send: Any = method
+
+    async def load_and_send(self: Any, name: str, path: Path, options: dict[str, Any]) -> Any:
+        return await send(self, name, await asyncio.to_thread(to_model, path), **options)
+
+    @functools.wraps(method)
+    def start(self: Any, /, name: str, graph: Any, **options: Any) -> Any:
+        if isinstance(graph, str | os.PathLike):
+            return load_and_send(self, name, graph, options)
+        return send(self, name, graph, **options)
+
+    return cast("_Method[_Arguments, _Result]", start)
+
+
 class AsyncTable:
     """A `Table` whose calls are awaited. `Table.aio` and an `AsyncClient` return one."""
 
@@ -123,6 +141,9 @@ class AsyncClient:
     stats = _awaitable(Client.stats)
     create_table = _awaitable(Client.create_table, AsyncTable)
     table = _awaitable(Client.table, AsyncTable)
+    put_graph = _loading_in_thread(_awaitable(Client.put_graph))
+    run = _awaitable(Client.run)
+    explain = _awaitable(Client.explain)
     _wait = _awaitable(Client.wait)
 
     def with_timeout(self, seconds: float | None) -> "AsyncClient":

@@ -2,8 +2,7 @@
 
 import builtins
 from collections.abc import Iterable, Mapping
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from numpy import integer
 from numpy.typing import DTypeLike
@@ -12,18 +11,49 @@ from roost import _native
 from roost._channel import Channel
 from roost._dlpack import DeviceArray, gpu_number
 from roost._error import Error, wrong_type
-from roost._results import Info, Stats
+from roost._inputs import Inputs, Storable, to_arguments, to_dict, to_stored
+from roost._model import Model, to_model
+from roost._results import Explanation, Info, Stats, Step
+from roost._sparse import Sparse
 from roost._table import Table, table_info
-from roost._values import Path, Values, to_list, to_path, to_stored, to_type_name
+from roost._values import Path, to_list, to_path, to_type_name
 
 if TYPE_CHECKING:
     from roost._aio import AsyncClient
 
-_value = itemgetter(0)
+Place: TypeAlias = Literal["cached", "device", "host"]
+
+
+def _with_version(fetched: tuple[Any, int]) -> tuple[Any, int]:
+    return _value(fetched), fetched[1]
+
+
+def _value(fetched: tuple[Any, int]) -> Any:
+    value = fetched[0]
+    return Sparse(*value) if type(value) is tuple else value
+
+
+def _outputs(values: dict[str, Any]) -> dict[str, Any]:
+    for name, value in values.items():
+        if type(value) is tuple:
+            values[name] = Sparse(*value)
+    return values
+
+
+def _explanation(reply: tuple[str, int, int, bool, str, list[Any]]) -> Explanation:
+    return Explanation(*reply[:5], [Step(*step) for step in reply[5]])
+
+
+def _run(graph: object, inputs: object, persist: object, *options: Any) -> "_native.Request[Any]":
+    model = graph if isinstance(graph, str) else to_model(graph)
+    names = to_dict(persist, "persist", "a dict of outputs and the names to store them under")
+    return _native.run(model, to_arguments(inputs), names, *options)
 
 
 def _for_dlpack(fetched: tuple[Any, int]) -> tuple[Any, int]:
     value, version = fetched
+    if isinstance(value, tuple):
+        raise Error("unsupported", "a sparse tensor has no DLPack form; leave out device=")
     if isinstance(value, dict):
         return {name: DeviceArray(field) for name, field in value.items()}, version
     return DeviceArray(value), version
@@ -61,16 +91,16 @@ class Client:
     def put(
         self,
         name: str,
-        value: Values | Mapping[str, Values],
+        value: Storable,
         *,
-        place: Literal["cached", "device", "host"] = "cached",
+        place: Place = "cached",
         device: str | None = None,
         ttl: float | None = None,
         durable: bool = True,
         if_version: int | None = None,
         shards: int = 1,
     ) -> int:
-        """Stores a copy of an array, or of a dict of arrays as a tuple, and returns its version.
+        """Stores a copy of an array, a sparse tensor or a dict of arrays; returns its version.
 
         It is deleted after `ttl` seconds. With `if_version` it is written only if that is the
         current version; 0 means a free name. `shards` must be 1.
@@ -85,8 +115,8 @@ class Client:
     ) -> Any:
         """A copy of a tensor or of one `field`, as an array; or of a tuple, as a dict of them.
 
-        `rows` slices the first axis. With a `device` of this process, such as "cuda:0", each array
-        is a `DeviceArray` there.
+        A sparse tensor is a `Sparse`. `rows` slices the first axis. With a `device` of this
+        process, such as "cuda:0", each array is a `DeviceArray` there.
         """
         if device is None:
             return self._channel.call(_native.get(name, field, rows, None), _value)
@@ -98,7 +128,7 @@ class Client:
     ) -> tuple[Any, int]:
         """What `get` returns, and the version that it was read from."""
         if device is None:
-            return self._channel.call(_native.get(name, field, rows, None))
+            return self._channel.call(_native.get(name, field, rows, None), _with_version)
         return self._channel.call(_native.get(name, field, rows, gpu_number(device)), _for_dlpack)
 
     def wait(self, name: str, timeout: float | None = None, *, newer_than: int = 0) -> int:
@@ -109,7 +139,7 @@ class Client:
         return self._channel.with_timeout(timeout).call(_native.wait(name, newer_than))
 
     def info(self, name: str) -> Info:
-        """The type, shape and place of a tensor, tuple or table."""
+        """The type, shape and place of an object; of a graph, its inputs and outputs."""
         return self._channel.call(_native.info(name), Info)
 
     def list(self, prefix: str = "") -> builtins.list[str]:
@@ -117,11 +147,11 @@ class Client:
         return self._channel.call(_native.names(prefix))
 
     def delete(self, name: str, *, if_version: int | None = None) -> None:
-        """Deletes a tensor, a tuple or a whole table; with `if_version`, only that version."""
+        """Deletes an object of any kind; with `if_version`, only that version."""
         return self._channel.call(_native.delete(name, if_version))
 
     def stats(self) -> Stats:
-        """Counts of the node's requests, and of each device's memory and transfers."""
+        """Counts of the node's requests, of each device's memory, and of each graph's batches."""
         return self._channel.call(_native.stats())
 
     def create_table(
@@ -160,6 +190,87 @@ class Client:
         return self._channel.call(
             _native.info(name), lambda reply: Table(self._channel, table_info(reply).name)
         )
+
+    def put_graph(
+        self,
+        name: str,
+        graph: str | Model,
+        *,
+        warm: Iterable[Inputs] = (),
+        sparse: Iterable[str] = (),
+        pad: Mapping[str, Iterable[int]] | None = None,
+        precision: Literal["float32", "tf32", "float16", "bfloat16"] = "float32",
+        max_batch: int | None = None,
+        max_delay: float = 0,
+        place: Place = "cached",
+        device: str | None = None,
+        durable: bool = True,
+        if_version: int | None = None,
+    ) -> int:
+        """Stores a `Graph`, or an ONNX model, its path or its bytes, and returns its version.
+
+        It is compiled for the inputs in `warm`, and run on them, before it takes the name. `sparse`
+        names dense inputs that will be given sparse. `pad` fills named axes with zeros up to the
+        next of some sizes. A batch has at most `max_batch` rows, and a request waits `max_delay`
+        seconds for others to join it. The rest is as for `put`, and applies to its weights.
+        """
+        examples = [warm] if isinstance(warm, Mapping) else to_list(warm, "warm")
+        buckets = to_dict(pad, "pad", "a dict of axes and lists of sizes")
+        request = _native.put_graph(
+            name,
+            to_model(graph),
+            [to_arguments(example, "each of warm") for example in examples],
+            to_list(sparse, "sparse"),
+            {axis: to_list(sizes, f"pad[{axis!r}]") for axis, sizes in buckets.items()},
+            precision,
+            max_batch,
+            max_delay,
+            place,
+            device,
+            if_version,
+            durable,
+        )
+        return self._channel.call(request)
+
+    def run(
+        self,
+        graph: str | Model,
+        inputs: Inputs | None = None,
+        *,
+        persist: Mapping[str, str] | None = None,
+        place: Place = "cached",
+        durable: bool = True,
+        timeout: float | None = None,
+        priority: int = 0,
+        device: str | None = None,
+        optimize: bool = True,
+    ) -> dict[str, Any]:
+        """Runs a `Graph`, an ONNX model or the stored graph of a name, and returns its outputs.
+
+        An input is what `put` takes, or a `Key`. `persist` maps outputs to names that they are
+        stored under instead, with `place` and `durable`. Of the runs that wait, those of a greater
+        `priority` go first. `device` takes the work that no stored data ties to another.
+        """
+        request = _run(graph, inputs, persist, place, durable, priority, device, optimize)
+        return self._channel.with_timeout(timeout).call(request, _outputs)
+
+    def explain(
+        self,
+        graph: str | Model,
+        inputs: Inputs | None = None,
+        *,
+        profile: bool = False,
+        persist: Mapping[str, str] | None = None,
+        place: Place = "cached",
+        durable: bool = True,
+        timeout: float | None = None,
+        priority: int = 0,
+        device: str | None = None,
+        optimize: bool = True,
+    ) -> Explanation:
+        """What `run` would do. With `profile` it also times each step. Nothing is persisted."""
+        run = _run(graph, inputs, persist, place, durable, priority, device, optimize)
+        return self._channel.with_timeout(timeout).call(_native.explain(run, profile), _explanation)
 
     def backup(self, folder: Path) -> int:
         """Writes a snapshot to a new or empty folder on this machine, and returns its bytes.

@@ -24,6 +24,19 @@ class DeviceStats(TypedDict):
     bytes_out: int
     evictions: int
     promotions: int
+    bytes_sent: int
+    bytes_received: int
+    packed_bytes: int
+    packings: int
+
+
+class GraphStats(TypedDict):
+    requests: int
+    batches: int
+    batch_sizes: list[int]
+    largest_batch: int
+    queue_seconds: float
+    compute_seconds: float
 
 
 class Stats(TypedDict):
@@ -32,7 +45,10 @@ class Stats(TypedDict):
     commits: int
     host_budget_bytes: int
     host_used_bytes: int
+    plans: int
+    compilations: int
     devices: list[DeviceStats]
+    graphs: dict[str, GraphStats]
 
 
 class FieldInfo(TypedDict):
@@ -41,13 +57,21 @@ class FieldInfo(TypedDict):
     location: str
 
 
+class PortInfo(TypedDict):
+    """An input or output of a graph. `None` is a type, shape or axis that is not restricted."""
+
+    kind: Literal["tensor", "tuple", "sparse"]
+    dtype: str | None
+    shape: tuple[int | str | None, ...] | None
+
+
 class Info(dict[str, Any]):
-    """A tensor, a tuple or a table, described. Each key is also an attribute."""
+    """A stored object, described. Each key is also an attribute."""
 
     __slots__ = ()
 
     name: str
-    kind: Literal["tensor", "tuple", "table"]
+    kind: Literal["tensor", "tuple", "table", "graph", "sparse"]
     bytes: int
     place: str
     location: Literal["device", "host", "mixed"]
@@ -55,7 +79,7 @@ class Info(dict[str, Any]):
     version: int
     durable: bool
     ttl_seconds: float | None
-    # A tuple has `fields` instead of the other two.
+    # A tuple has `fields` instead of the other two, and a graph has none of them.
     dtype: str
     shape: tuple[int, ...]
     fields: dict[str, FieldInfo]
@@ -65,12 +89,52 @@ class Info(dict[str, Any]):
     metric: str
     columns: dict[str, str]
     shards: int
+    # Only a graph has these.
+    inputs: dict[str, PortInfo]
+    outputs: dict[str, PortInfo]
+    nodes: int
+    uses: list[str]
+    precision: str
+    max_batch: int | None
+    max_delay: float
+    pad: dict[str, list[int]]
 
     def __getattr__(self, key: str) -> Any:
         try:
             return self[key]
         except KeyError:
             raise AttributeError(f"no {key!r} among {list(self)}") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A kernel, a search or a transfer."""
+
+    kind: str
+    device: str
+    nodes: list[str]
+    """Whose work it does."""
+    detail: str
+    arguments: int
+    bytes: int
+    """That it writes, or moves."""
+    seconds: float | None
+    """In a profile."""
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """What a run would do. Print it to see its kernels, fusions, memory, placement and batching."""
+
+    text: str
+    kernels: int
+    scratch_bytes: int
+    batchable: bool
+    why_not_batchable: str
+    steps: list[Step]
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 def _find_column(columns: dict[str, Array], name: str) -> Array:

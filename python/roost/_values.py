@@ -3,9 +3,9 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set, ValuesView
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -20,25 +20,20 @@ Values: TypeAlias = ArrayLike | SupportsDLPack
 Ids: TypeAlias = Values | Iterable[int]
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
+_Converted = TypeVar("_Converted")
+
 _PYTHON_NUMBERS = frozenset({bool, int, float})
 _EXACT_IN_FLOAT64 = 2**53
 
 
 def to_array(value: object, what: str) -> Array:
     """`value` as contiguous, aligned numbers in native byte order. `what` names it in errors."""
-    return value if borrowable(value) else _on_host(_convert(value, what))
+    return value if borrowable(value) else _on_host(to_host_or_gpu(value, what))
 
 
-def to_stored(value: object) -> HostOrGpu | dict[str, HostOrGpu]:
-    """As `to_array`, but a GPU's array stays there, and a mapping holds the fields of a tuple."""
-    if borrowable(value):
-        return value
-    if not isinstance(value, Mapping):
-        return _convert(value, "the tensor")
-    return {
-        name: field if borrowable(field) else _convert(field, f"field {name!r}")
-        for name, field in value.items()
-    }
+def to_host_or_gpu(value: object, what: str) -> HostOrGpu:
+    """As `to_array`, but a GPU's array stays there."""
+    return converting(lambda given: _to_numbers(given, what), value, what)
 
 
 def to_path(value: object) -> object:
@@ -95,7 +90,7 @@ def to_type_name(dtype: DTypeLike, what: str) -> str:
         return "string" if known.kind in "UT" else known.name
     if isinstance(dtype, str):
         return dtype  # "string", or a mistake, for which the binding lists the choices.
-    if _is_torch(dtype, "dtype"):
+    if is_torch(dtype, "dtype"):
         return str(dtype).removeprefix("torch.")
     raise wrong_type(what, "a type or the name of one", dtype)
 
@@ -104,9 +99,10 @@ def _on_host(array: HostOrGpu) -> Array:
     return array.to_host() if isinstance(array, GpuArray) else array
 
 
-def _convert(value: object, what: str) -> HostOrGpu:
+def converting(convert: Callable[[Any], _Converted], value: object, what: str) -> _Converted:
+    """`convert(value)`, with other libraries' complaints raised as Roost's."""
     try:
-        return _to_numbers(value, what)
+        return convert(value)
     except MemoryError as error:
         raise Error("exhausted", f"the host cannot hold a copy of {what}") from error
     except RecursionError:
@@ -115,7 +111,7 @@ def _convert(value: object, what: str) -> HostOrGpu:
         raise Error("invalid", f"{what}: {error}") from error
 
 
-def _is_torch(value: object, class_name: str) -> bool:
+def is_torch(value: object, class_name: str) -> bool:
     # Whoever holds one of torch's objects has imported it.
     return isinstance(value, getattr(sys.modules.get("torch"), class_name, ()))
 
@@ -151,7 +147,7 @@ def _to_numbers(value: object, what: str) -> HostOrGpu:
         array = _from_range(value, what)
     elif isinstance(value, int):
         array = _from_items([value], what).reshape(())
-    elif _is_torch(value, "Tensor"):
+    elif is_torch(value, "Tensor"):
         array = _from_torch(value)
     elif hasattr(value, "mask") and np.ma.is_masked(value):
         raise Error("invalid", f"{what}: some values are masked; fill or drop them")
