@@ -2,7 +2,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET GLOBAL libhwy libhwy-contrib)
 
 target_sources(roost PRIVATE
-  buffer_pool.cpp device.cpp gpu_memory.cpp load_cuda.cpp open_devices.cpp
+  buffer_pool.cpp device.cpp gpu_memory.cpp link.cpp load_cuda.cpp open_devices.cpp
   cpu/collector.cpp cpu/cpu_device.cpp cpu/filter.cpp cpu/host_memory.cpp cpu/kernels.cpp
   cpu/query_block.cpp cpu/search.cpp cpu/workers.cpp
   deferred/deferred_device.cpp)

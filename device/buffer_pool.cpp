@@ -44,11 +44,19 @@ std::size_t BufferPool::storable_bytes() const {
 }
 
 void BufferPool::check_storable(std::size_t bytes) const {
-  if (bytes <= storable_bytes()) return;
+  if (bytes > storable_bytes()) refuse_to_store(bytes, used_bytes_ - reclaimable_bytes());
+}
+
+void BufferPool::check_storable(const Buffer& buffer) const {
+  if (buffer.bytes() == 0 || available_bytes() >= kept_bytes()) return;
+  refuse_to_store(buffer.bytes(), used_bytes_ - reclaimable_bytes() - buffer.bytes());
+}
+
+void BufferPool::refuse_to_store(std::size_t bytes, std::size_t taken) const {
   fail(ErrorKind::exhausted,
        "{} has no room for {} more bytes; of its budget of {}, {} are taken and {} are kept for "
        "searches",
-       device_name_, bytes, budget_bytes_, used_bytes_ - reclaimable_bytes(), kept_bytes());
+       device_name_, bytes, budget_bytes_, taken, kept_bytes());
 }
 
 void BufferPool::trim(std::size_t keep_bytes) noexcept {

@@ -100,6 +100,8 @@ class BufferPool {
   [[nodiscard]] std::size_t storable_bytes() const;
   /// Throws `exhausted`, with the figures, if `bytes` are more than that.
   void check_storable(std::size_t bytes) const;
+  /// The same for a buffer that has been given out already.
+  void check_storable(const Buffer& buffer) const;
   /// While stored data is being put back, it may take all of the budget.
   void set_restoring(bool is_restoring) { is_restoring_ = is_restoring; }
   [[nodiscard]] bool is_restoring() const { return is_restoring_; }
@@ -132,6 +134,7 @@ class BufferPool {
     return reclaimer_ != nullptr ? reclaimer_->reclaimable_bytes() : 0;
   }
   [[nodiscard]] std::size_t kept_bytes() const;
+  [[noreturn]] void refuse_to_store(std::size_t bytes, std::size_t taken) const;
   Blocks::iterator find_room(std::size_t bytes);
   Blocks::iterator best_fit(std::size_t bytes);
   Blocks::iterator add_slab(std::size_t bytes);

@@ -53,7 +53,7 @@ void Device::fill_set(const CellSet& set, std::span<const std::int64_t> ids) {
 void Device::search(const TableView& table, RowSet rows, Queries queries, SearchGoal goal,
                     Found& found) {
   do_search(table, rows, queries, goal, found);
-  traffic_.in += found.counts.size() * table.dim * sizeof(float);
+  if (!queries.on_device) traffic_.in += found.counts.size() * table.dim * sizeof(float);
   traffic_.out += found.hits.size() * sizeof(Hit);
 }
 

@@ -11,6 +11,7 @@
 #include "device/buffer_pool.hpp"
 #include "device/compiler.hpp"
 #include "device/filter.hpp"
+#include "device/row_array.hpp"
 #include "device/scoring.hpp"
 #include "roost/value.hpp"
 
@@ -24,6 +25,9 @@ struct DeviceOptions {
   std::optional<std::uint64_t> budget_bytes;
 };
 
+/// Who else can read a device's memory: nobody, the host, or other CUDA devices.
+enum class Memory : std::uint8_t { hidden, host, cuda };
+
 struct DeviceTraits {
   std::string name;
   std::string description;
@@ -31,6 +35,7 @@ struct DeviceTraits {
   std::uint32_t rows_per_lookup = 1;
   /// Bytes of its own memory that it reads in a nanosecond, roughly.
   double bytes_per_ns = 1;
+  Memory memory = Memory::hidden;
 };
 
 /// Some fields of some rows, and where they are in host memory.
@@ -51,10 +56,11 @@ struct RowFields {
 using RowWrite = RowFields<const std::byte, const Cell>;
 using RowRead = RowFields<std::byte, Cell>;
 
-/// [count, dim] in host memory.
+/// [count, dim] in host memory or, for a search, perhaps in the device's.
 struct Queries {
   const float* values;
   std::uint32_t count;
+  bool on_device = false;
 };
 
 struct SearchGoal {
@@ -73,6 +79,9 @@ struct Found {
 struct Traffic {
   std::atomic<std::uint64_t> in = 0;
   std::atomic<std::uint64_t> out = 0;
+  /// Those that have gone over links instead.
+  std::atomic<std::uint64_t> sent = 0;
+  std::atomic<std::uint64_t> received = 0;
 };
 
 /// A device runs its work in order, but perhaps only after the call that queued it has returned.
@@ -122,6 +131,9 @@ class Device {
   virtual void repack(const TableView& table, std::uint32_t rows) = 0;
   /// Waits for the result.
   void read_rows(const TableView& table, const RowRead& rows);
+  /// Lays an array of the first `rows`, at least one, out densely in the device's own memory.
+  virtual void copy_array(const TableView& table, std::uint32_t rows, RowArray array,
+                          std::byte* to) = 0;
 
   /// Makes `set` hold just the cells of `ids`.
   void fill_set(const CellSet& set, std::span<const std::int64_t> ids);
@@ -143,8 +155,14 @@ class Device {
   virtual std::optional<kernel::Fault> take_fault() = 0;
 
  private:
+  friend class LocalLink;
+
   virtual void enter() {}
   virtual void leave() noexcept {}
+  /// From another device with the same kind of `Memory`, which is free again when this returns.
+  virtual void copy_from_peer(void* to, const void* from, std::size_t bytes) {
+    do_upload(to, from, bytes);
+  }
 
   // The calls above count the traffic, and pass on whatever is not empty.
   virtual void do_upload(void* to, const void* from, std::size_t bytes) = 0;

@@ -30,7 +30,7 @@ class CpuDevice final : public Device {
         traits_{options.name,
                 fmt::format("CPU, {}, {} thread{}", context_.kernels.name, workers_.size(),
                             workers_.size() == 1 ? "" : "s"),
-                1, 10.0 * std::min(workers_.size(), 8U)},
+                1, 10.0 * std::min(workers_.size(), 8U), Memory::host},
         pack_scratch_(DType::float32, {workers_.size(), Limits::vector_width}) {}
 
   [[nodiscard]] const DeviceTraits& traits() const override { return traits_; }
@@ -84,6 +84,11 @@ class CpuDevice final : public Device {
       for (const std::uint32_t column : rows.columns) *cells++ = table.cell(slot, column);
       if (rows.vectors != nullptr) std::memcpy(rows.vectors + i * bytes, table.vector(slot), bytes);
     });
+  }
+
+  void copy_array(const TableView& table, std::uint32_t rows, RowArray array,
+                  std::byte* to) override {
+    for_rows(table, rows, [&](std::size_t slot, auto) { copy_row(table, slot, array, to); });
   }
 
   void do_fill_set(const CellSet& set, std::span<const std::int64_t> ids) override {

@@ -8,7 +8,7 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 
 add_library(roost_cuda MODULE
   context.cpp cuda_device.cpp module.cpp pinned.cpp search.cpp
-  distances.cu filter.cu finish.cu product_scan.cu queries.cu rows.cu scan.cu)
+  distances.cu filter.cu finish.cu product_scan.cu queries.cu row_array.cu rows.cu scan.cu)
 set_target_properties(roost_cuda PROPERTIES
   CUDA_ARCHITECTURES "${ROOST_CUDA_ARCHITECTURES}"
   CUDA_STANDARD 20

@@ -20,7 +20,8 @@ class CudaDevice final : public Device {
       fail(ErrorKind::unsupported, "{} has compute capability {}.{}; Roost needs 7.5",
            properties.name, properties.major, properties.minor);
     }
-    traits_ = {options.name, properties.name, 1000, 10.0 * properties.multiProcessorCount};
+    traits_ = {options.name, properties.name, 1000, 10.0 * properties.multiProcessorCount,
+               Memory::cuda};
     context_ = std::make_unique<Context>(options, properties.multiProcessorCount);
   }
 
@@ -52,6 +53,11 @@ class CudaDevice final : public Device {
     if (rows > 0) cuda::repack(*context_, table, rows);
   }
 
+  void copy_array(const TableView& table, std::uint32_t rows, RowArray array,
+                  std::byte* to) override {
+    cuda::copy_array(*context_, table, rows, array, to);
+  }
+
   std::uint32_t filter(const TableView& table, RowSet rows, const Filter& filter,
                        Slot* passed) override {
     return cuda::filter(*context_, table, rows, filter, passed);
@@ -64,6 +70,10 @@ class CudaDevice final : public Device {
   void copy_and_wait(void* to, const void* from, std::size_t bytes) {
     if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context_->stream()));
     wait();
+  }
+
+  void copy_from_peer(void* to, const void* from, std::size_t bytes) override {
+    copy_and_wait(to, from, bytes);
   }
 
   void do_upload(void* to, const void* from, std::size_t bytes) override {

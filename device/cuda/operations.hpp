@@ -9,6 +9,8 @@ void write_rows(Context& context, const TableView& table, const RowWrite& rows);
 void move_rows(Context& context, const TableView& table, std::span<const RowMove> moves);
 void repack(Context& context, const TableView& table, std::uint32_t rows);
 void read_rows(Context& context, const TableView& table, const RowRead& rows);
+void copy_array(Context& context, const TableView& table, std::uint32_t rows, RowArray array,
+                std::byte* to);
 
 void fill_set(Context& context, const CellSet& set, std::span<const std::int64_t> ids);
 std::uint32_t filter(Context& context, const TableView& table, RowSet rows, const Filter& filter,

@@ -50,12 +50,21 @@ struct Flight {
     });
     float* staged = nullptr;
     (void)carve(context.staging(), [&](Carver& carver) {
-      staged = carver.take<float>(count * value_stride(table));
+      staged = carver.take<float>(asked.on_device ? 0 : count * value_stride(table));
       ranking.best = carver.take<Hit>(count * goal.k);
       ranking.outcomes = carver.take<Outcome>(count);
     });
-    copy_padded(staged, value_stride(table) * sizeof(float), asked.values,
-                table.dim * sizeof(float), count);
+    const std::size_t stride = value_stride(table) * sizeof(float);
+    const std::size_t row_bytes = table.dim * sizeof(float);
+    if (!asked.on_device) {
+      copy_padded(staged, stride, asked.values, row_bytes, count);
+    } else {
+      // They are packed where they lie.
+      staged = queries.values;
+      if (stride > row_bytes) check(cudaMemsetAsync(staged, 0, count * stride, context.stream()));
+      check(cudaMemcpy2DAsync(staged, stride, asked.values, row_bytes, row_bytes, count,
+                              cudaMemcpyDeviceToDevice, context.stream()));
+    }
     pack_queries(context, table, staged, queries, goal.worst_key);
   }
 
@@ -122,11 +131,22 @@ struct Attempt {
   SearchGoal goal;
   Found& found;
   std::vector<float> gathered;
+  Buffer gathered_on_device;
 
   /// The queries at `places`, which rise, side by side.
   Queries queries_at(std::span<const unsigned> places) {
     const auto count = static_cast<unsigned>(places.size());
-    if (places.back() + 1 == count) return {all.values, count};
+    if (places.back() + 1 == count) return {all.values, count, all.on_device};
+    if (all.on_device) {
+      gathered_on_device = context.pool().allocate<float>(places.size() * table.dim);
+      float* next = gathered_on_device.data<float>();
+      for (const std::size_t place : places) {
+        check(cudaMemcpyAsync(next, all.values + place * table.dim, table.dim * sizeof(float),
+                              cudaMemcpyDeviceToDevice, context.stream()));
+        next += table.dim;
+      }
+      return {gathered_on_device.data<float>(), count, true};
+    }
     gathered.clear();
     for (const std::size_t place : places) {
       gathered.insert(gathered.end(), all.values + place * table.dim,

@@ -73,6 +73,11 @@ class DeferredDevice final : public Device, private Driver {
     finish([&] { cpu_->read_rows(table, rows); });
   }
 
+  void copy_array(const TableView& table, std::uint32_t rows, RowArray array,
+                  std::byte* to) override {
+    defer([=, this] { cpu_->copy_array(table, rows, array, to); });
+  }
+
   void do_fill_set(const CellSet& set, std::span<const std::int64_t> ids) override {
     defer([this, set, kept = snapshot(ids.data(), ids.size())] { cpu_->fill_set(set, kept); });
   }
