@@ -2,8 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_executable(roost_cli
-  access.cpp backup.cpp file.cpp list.cpp load.cpp main.cpp npy.cpp npy_header.cpp numbering.cpp
-  objects.cpp output.cpp search.cpp selection.cpp serve.cpp)
+  access.cpp backup.cpp file.cpp graphs.cpp list.cpp load.cpp main.cpp npy.cpp npy_header.cpp
+  numbering.cpp objects.cpp output.cpp run.cpp search.cpp selection.cpp serve.cpp values.cpp)
 set_target_properties(roost_cli PROPERTIES OUTPUT_NAME roost)
 target_compile_definitions(roost_cli PRIVATE ROOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(roost_cli PRIVATE roost_internal CLI11::CLI11 nlohmann_json::nlohmann_json)

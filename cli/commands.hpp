@@ -31,12 +31,23 @@ struct ServeArgs {
   OpenOptions options;
 };
 
+/// What `put` takes only with an ONNX file.
+struct ModelArgs {
+  std::string precision;
+  std::optional<std::int64_t> max_batch;
+  std::optional<double> max_delay_seconds;
+  Strings sparse;
+  Strings pad;   ///< Each AXIS=SIZE,SIZE...
+  Strings warm;  ///< Each INPUT=FILE.
+};
+
 struct PutArgs {
   std::string name;
   std::string file;
   std::string dtype;
   std::string place = "cached";
   PutOptions options;
+  ModelArgs model;
 };
 
 struct GetArgs {
@@ -77,6 +88,27 @@ struct SearchArgs {
   std::string out_distances;
 };
 
+struct GraphArgs {
+  std::string graph;
+  bool stored = false;
+  Strings inputs;   ///< Each INPUT=FILE.
+  Strings keys;     ///< Each INPUT=NAME.
+  Strings persist;  ///< Each OUTPUT=NAME.
+  std::string place = "cached";
+  RunOptions options;
+};
+
+struct RunArgs {
+  GraphArgs run;
+  Strings files;  ///< Each OUTPUT=FILE.
+  std::string folder;
+};
+
+struct ExplainArgs {
+  GraphArgs run;
+  bool profile = false;
+};
+
 struct BackupArgs {
   std::string folder;
 };
@@ -88,6 +120,8 @@ void run(const Common& common, const ListArgs& args);
 void run(const Common& common, const RemoveArgs& args);
 void run(const Common& common, const LoadArgs& args);
 void run(const Common& common, const SearchArgs& args);
+void run(const Common& common, const RunArgs& args);
+void run(const Common& common, const ExplainArgs& args);
 void run(const Common& common, const BackupArgs& args);
 
 }  // namespace roost::cli

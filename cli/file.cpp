@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <random>
+#include <set>
 #include <system_error>
 
 #include "core/fail.hpp"
@@ -94,6 +95,23 @@ void replace_file(const std::string& path, Parts parts) {
     unlink(draft.c_str());
     fail_file("write", path, code);
   }
+}
+
+std::optional<std::string> find_repeated_file(const std::vector<std::string>& paths) {
+  std::set<fs::path> seen;
+  for (const std::string& path : paths) {
+    std::error_code ignored;  // Writing reports a bad path.
+    if (fs::is_other(path, ignored)) continue;
+    const fs::path file = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+    if (!file.empty() && !seen.insert(file).second) return path;
+  }
+  return std::nullopt;
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) fail_file("make the folder", path, error.value());
 }
 
 }  // namespace roost::cli

@@ -5,9 +5,11 @@
 #include <cstdio>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace roost::cli {
 
@@ -33,5 +35,12 @@ std::string read_small_file(const std::string& path, std::string_view name, std:
 
 /// Readers see the old content or all of the new. A pipe or device is written directly.
 void replace_file(const std::string& path, std::initializer_list<std::span<const std::byte>> parts);
+
+/// A path that leads to the same file as an earlier one. A pipe takes one thing after another, and
+/// does not count.
+std::optional<std::string> find_repeated_file(const std::vector<std::string>& paths);
+
+/// With its parents. It may be there already.
+void make_folder(const std::string& path);
 
 }  // namespace roost::cli

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
+#include "cli/graphs.hpp"
 #include "cli/output.hpp"
 
 namespace roost::cli {
@@ -20,6 +21,10 @@ Json to_json(const ObjectInfo& info) {
             {"version", info.version},
             {"durable", info.durable},
             {"ttl_seconds", info.ttl_seconds ? Json(*info.ttl_seconds) : Json()}};
+  if (info.graph) {
+    json.update(cli::to_json(*info.graph));
+    return json;
+  }
   if (info.kind == ObjectKind::tuple) {
     json["fields"] = Json::array();
     for (const FieldInfo& field : info.fields) {
@@ -46,8 +51,23 @@ std::string location(const ObjectInfo& info) {
   return fmt::format("{}{}", fmt::join(info.devices, ","), info.location == "mixed" ? ",host" : "");
 }
 
+template <class Named>
+std::string some_names(const std::vector<Named>& all) {
+  constexpr std::size_t shown = 8;
+  Strings parts;
+  for (std::size_t i = 0; i < std::min(all.size(), shown); ++i) {
+    parts.push_back(printable(all[i].name));
+  }
+  if (all.size() > shown) parts.push_back(fmt::format("and {} more", all.size() - shown));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
 std::string details(const ObjectInfo& info) {
-  constexpr std::size_t shown_fields = 8;
+  if (info.graph) {
+    return fmt::format("({}) -> {}", some_names(info.graph->inputs),
+                       some_names(info.graph->outputs));
+  }
+  if (info.kind == ObjectKind::tuple && !info.fields.empty()) return some_names(info.fields);
   Strings parts;
   if (info.table) {
     parts.emplace_back(to_string(info.table->metric));
@@ -55,22 +75,15 @@ std::string details(const ObjectInfo& info) {
       parts.push_back(fmt::format("{}: {}", printable(column.name), to_string(column.dtype)));
     }
   }
-  for (const FieldInfo& field : info.fields) {
-    if (parts.size() == shown_fields) {
-      parts.push_back(fmt::format("and {} more", info.fields.size() - shown_fields));
-      break;
-    }
-    parts.push_back(printable(field.name));
-  }
   return parts.empty() ? "-" : fmt::to_string(fmt::join(parts, ", "));
 }
 
 Strings to_cells(const ObjectInfo& info) {
-  const bool is_tuple = info.kind == ObjectKind::tuple;
+  const bool has_parts = info.kind == ObjectKind::tuple || info.graph;
   return {printable(info.name),
           std::string(to_string(info.kind)),
-          std::string(is_tuple ? "-" : to_string(info.dtype)),
-          is_tuple ? "-" : to_string(info.shape),
+          std::string(has_parts ? "-" : to_string(info.dtype)),
+          has_parts ? "-" : to_string(info.shape),
           format_bytes(info.bytes),
           std::string(to_string(info.place)),
           location(info),

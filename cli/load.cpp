@@ -33,10 +33,9 @@ class Source {
     row_bytes_ += vectors_.shape()[1] * std::max(vectors_.item_bytes(), sizeof(float));
     if (!args.ids_file.empty()) ids_ = open_list(args.ids_file);
     for (const std::string& column : args.columns) {
-      const std::size_t sign = column.find('=');
-      if (sign == std::string::npos) invalid("--column {} is not NAME=FILE.npy", quote(column));
-      if (!columns_.emplace(column.substr(0, sign), open_list(column.substr(sign + 1))).second) {
-        invalid("--column {} is given twice", quote(column.substr(0, sign)));
+      const auto [name, file] = parse_pair("--column", "NAME=FILE.npy", column);
+      if (!columns_.emplace(name, open_list(file)).second) {
+        invalid("--column {} is given twice", quote(name));
       }
     }
   }

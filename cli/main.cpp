@@ -59,6 +59,27 @@ class Options {
         "--no-durable", [&durable] { durable = false; }, help);
   }
 
+  void flag(const char* name, bool& is_set, const char* help) {
+    app_->add_flag(name, is_set, help);
+  }
+
+  void graph(GraphArgs& run) {
+    required("graph", run.graph, "A stored graph's name, or a file whose name ends in .onnx");
+    repeated("inputs", "INPUT=FILE.npy", run.inputs, "The graph's inputs")
+        ->expected(0, -1)
+        ->allow_extra_args();
+    repeated("--key", "INPUT=NAME", run.keys, "An input that is stored; may be repeated");
+    flag("--stored", run.stored, "The graph is a stored one, even if its name ends in .onnx");
+    repeated("--persist", "OUTPUT=NAME", run.persist, "Store an output; may be repeated");
+    option("--place", "PLACE", run.place, "Of what is stored: cached (default), device or host");
+    no_durable(run.options.durable, "Keep what is stored off the disk");
+    number<std::int64_t>("--priority", "N", run.options.priority, "Greater ones go first");
+    option("--device", "NAME", run.options.device, "For work that stored data ties to no device");
+    app_->add_flag_callback(
+        "--no-optimize", [&run] { run.options.optimize = false; },
+        "Fuse and fold nothing: slow, as a reference");
+  }
+
   void selection(SelectionArgs& rows) {
     option("--ids", "FILE.npy", rows.ids_file, "Only rows with these ids");
     repeated("--where", "COMPARISON", rows.where,
@@ -117,11 +138,13 @@ void add_node(CLI::App& app, const Common& common) {
 }
 
 void add_objects(CLI::App& app, const Common& common) {
-  Command<PutArgs> put(app, common, "put", "Store a .npy file as a tensor",
+  Command<PutArgs> put(app, common, "put",
+                       "Store a .npy file as a tensor, or an .onnx file as a graph",
                        "  roost put weights w.npy\n"
-                       "  roost put weights w.npy --dtype bfloat16 --place device");
-  put.required("name", put->name, "The tensor's name");
-  put.required("file", put->file, "The .npy file to read");
+                       "  roost put weights w.npy --dtype bfloat16 --place device\n"
+                       "  roost put encoder model.onnx --pad t=32,64,128 --warm input_ids=ids.npy");
+  put.required("name", put->name, "The name to store it under");
+  put.required("file", put->file, "The .npy or .onnx file to read");
   put.option("--dtype", "TYPE", put->dtype, "Convert to this type");
   put.option("--place", "PLACE", put->place, "cached (default), device or host");
   put.option("--device", "NAME", put->options.device, "Such as cuda:1");
@@ -129,20 +152,32 @@ void add_objects(CLI::App& app, const Common& common) {
                             "Write only over this version; 0: only if the name is free");
   put.number<double>("--ttl", "SECONDS", put->options.ttl_seconds, "Delete it after this long");
   put.no_durable(put->options.durable, "Keep it off the disk, so that a restart forgets it");
+  ModelArgs& model = put->model;
+  put.option("--precision", "NAME", model.precision,
+             "Of a graph's products: float32 (default), tf32, float16 or bfloat16");
+  put.number<std::int64_t>("--max-batch", "ROWS", model.max_batch, "1 turns batching off");
+  put.number<double>("--max-delay", "SECONDS", model.max_delay_seconds,
+                     "How long a run may wait for others to join its batch");
+  put.repeated("--sparse", "INPUT", model.sparse, "An input that will be sparse; may be repeated");
+  put.repeated("--pad", "AXIS=SIZE,...", model.pad, "Fill a named axis with zeros up to a size");
+  put.repeated("--warm", "INPUT=FILE.npy", model.warm, "Compile for these inputs first");
 
-  Command<GetArgs> get(app, common, "get", "Write a tensor, or vectors of a table, to a .npy file",
+  Command<GetArgs> get(app, common, "get",
+                       "Write a tensor or vectors to a .npy file, or describe a graph",
                        "  roost get weights w.npy\n"
                        "  roost get model head.npy --field embedding --rows 0:8\n"
-                       "  roost get faces some.npy --ids ids.npy");
-  get.required("name", get->name, "A tensor; a tuple with --field; a table with --ids");
-  get.required("file", get->file, "The .npy file to write");
+                       "  roost get faces some.npy --ids ids.npy\n"
+                       "  roost get encoder");
+  get.required("name", get->name,
+               "A tensor; a tuple or sparse tensor with --field; a table with --ids; a graph");
+  get.option("file", "", get->file, "The .npy file to write; none for a graph");
   get.option("--dtype", "TYPE", get->dtype, "Convert to this type");
   auto* rows = get.option("--rows", "START:STOP[:STEP]", get->rows, "A slice of the first axis");
-  auto* field = get.option("--field", "NAME", get->field, "The field to fetch from a tuple");
+  auto* field = get.option("--field", "NAME", get->field, "Of a tuple; or indices or values");
   get.option("--ids", "FILE.npy", get->ids_file, "The rows to fetch from a table")
       ->excludes(rows, field);
 
-  Command<ListArgs> list(app, common, "ls", "List tensors, tuples and tables",
+  Command<ListArgs> list(app, common, "ls", "List tensors, tuples, tables and graphs",
                          "  roost ls\n"
                          "  roost ls model/ --json");
   list.option("prefix", "", list->prefix, "Only names that start with this");
@@ -150,7 +185,7 @@ void add_objects(CLI::App& app, const Common& common) {
   Command<RemoveArgs> remove(app, common, "rm", "Delete an object, or rows of a table",
                              "  roost rm weights\n"
                              "  roost rm faces --where 'seen<1700000000'");
-  remove.required("name", remove->name, "The tensor, tuple or table");
+  remove.required("name", remove->name, "The tensor, tuple, table or graph");
   remove.selection(remove->rows);
 }
 
@@ -187,9 +222,26 @@ void add_tables(CLI::App& app, const Common& common) {
       ->excludes(columns);
 }
 
+void add_graphs(CLI::App& app, const Common& common) {
+  Command<RunArgs> run(app, common, "run", "Run a stored graph or an ONNX file",
+                       "  roost run model.onnx x=x.npy\n"
+                       "  roost run encoder input_ids=ids.npy --out embedding=e.npy\n"
+                       "  roost run encoder --key input_ids=tokens --persist embedding=e");
+  run.graph(run->run);
+  run.repeated("--out", "OUTPUT=FILE.npy", run->files, "Write an output instead of printing it");
+  run.option("--out-dir", "FOLDER", run->folder, "Write the other outputs there, as OUTPUT.npy");
+
+  Command<ExplainArgs> explain(app, common, "explain", "Show the kernels and memory of a run",
+                               "  roost explain model.onnx x=x.npy\n"
+                               "  roost explain encoder input_ids=ids.npy --profile");
+  explain.graph(explain->run);
+  explain.flag("--profile", explain->profile, "Also run it, and time each step");
+}
+
 int parse_and_run(Common& common, int argc, char** argv) {
-  CLI::App app("Roost keeps tensors and tables of vectors on a GPU or CPU, and searches them.",
-               "roost");
+  CLI::App app(
+      "Roost keeps tensors, tables and models on a GPU or CPU, and computes on them there.",
+      "roost");
   app.fallthrough()->require_subcommand(0, 1);
   app.get_formatter()->column_width(36);
   app.set_version_flag("--version", "roost " ROOST_VERSION);
@@ -217,6 +269,7 @@ int parse_and_run(Common& common, int argc, char** argv) {
   add_node(app, common);
   add_objects(app, common);
   add_tables(app, common);
+  add_graphs(app, common);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <iterator>
 
+#include "cli/output.hpp"
 #include "core/convert.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -119,6 +120,12 @@ Strings NpyFile::read_strings(std::int64_t first, std::int64_t count) const {
     if (!is_utf8(text)) invalid("row {} of {} is not UTF-8", first + row, name());
   }
   return strings;
+}
+
+Tensor for_numpy(const Tensor& tensor) {
+  if (tensor.dtype() != DType::bfloat16) return tensor;
+  print_note("NumPy has no bfloat16, so the same values are written as float32");
+  return tensor.as(DType::float32);
 }
 
 void write_npy(const std::string& path, const Tensor& tensor) {

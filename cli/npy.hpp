@@ -33,6 +33,9 @@ class NpyFile {
   NpyHeader header_;
 };
 
+/// With a note on stderr, float32 for bfloat16, which NumPy lacks; else the tensor itself.
+Tensor for_numpy(const Tensor& tensor);
+
 void write_npy(const std::string& path, const Tensor& tensor);
 
 }  // namespace roost::cli

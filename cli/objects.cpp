@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
+#include "cli/graphs.hpp"
 #include "cli/npy.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
@@ -17,25 +18,44 @@ Json to_json(const std::string& name, DType dtype, const Shape& shape) {
   return {{"name", name}, {"dtype", to_string(dtype)}, {"shape", shape}};
 }
 
-Tensor fetch(const Client& client, const GetArgs& args) {
+Tensor sparse_part(const Client& client, const GetArgs& args) {
+  if ((args.field != "indices" && args.field != "values") || !args.rows.empty()) {
+    fail(ErrorKind::conflict, "{} is sparse; give --field indices or --field values, and no --rows",
+         quote(args.name));
+  }
+  const Sparse sparse = client.get_sparse(args.name);
+  return args.field == "indices" ? sparse.indices : sparse.values;
+}
+
+Tensor fetch(const Client& client, const ObjectInfo& info, const GetArgs& args) {
   if (!args.ids_file.empty()) {
     return client.table(args.name).get(NpyFile(args.ids_file).read()).vectors;
   }
+  if (info.kind == ObjectKind::sparse) return sparse_part(client, args);
   GetOptions options{.field = args.field};
   if (!args.rows.empty()) options.rows = parse_slice(args.rows);
-  if (!args.field) {
-    const ObjectInfo info = client.info(args.name);
-    if (info.kind != ObjectKind::tensor) {
-      fail(ErrorKind::conflict, "{} is a {}; give {}", quote(args.name), to_string(info.kind),
-           info.table ? "--ids" : "--field");
-    }
+  if (!args.field && info.kind != ObjectKind::tensor) {
+    fail(ErrorKind::conflict, "{} is a {}; give {}", quote(args.name), to_string(info.kind),
+         info.table ? "--ids" : "--field");
   }
   return client.get(args.name, std::move(options));
+}
+
+void show_graph(const Common& common, const ObjectInfo& info, const GetArgs& args) {
+  if (args.field || !(args.file + args.dtype + args.ids_file + args.rows).empty()) {
+    fail(ErrorKind::conflict, "{} is a graph; to describe it, give only its name",
+         quote(args.name));
+  }
+  Json json = cli::to_json(*info.graph);
+  json.update({{"name", info.name}, {"version", info.version}});
+  print_result(common, json, to_text(*info.graph));
 }
 
 }  // namespace
 
 void run(const Common& common, const PutArgs& args) {
+  if (is_onnx_file(args.file)) return put_model(common, args);
+  refuse_model_options(args.model);
   PutOptions options = args.options;
   options.place = parse_place(args.place);
   const NpyFile file(args.file);
@@ -51,16 +71,17 @@ void run(const Common& common, const PutArgs& args) {
 
 void run(const Common& common, const GetArgs& args) {
   const Client client = connect(common);
-  Tensor tensor = fetch(client, args);
-  if (!args.dtype.empty()) {
-    tensor = tensor.as(parse_dtype(args.dtype));
-  } else if (tensor.dtype() == DType::bfloat16) {
-    print_note("NumPy has no bfloat16, so the same values are written as float32");
-    tensor = tensor.as(DType::float32);
+  const ObjectInfo info = client.info(args.name);
+  if (info.graph) return show_graph(common, info, args);
+  if (args.file.empty()) {
+    invalid("{} is not a graph, so a file is needed to write it to", quote(args.name));
   }
+  Tensor tensor = fetch(client, info, args);
+  tensor = args.dtype.empty() ? for_numpy(tensor) : tensor.as(parse_dtype(args.dtype));
   write_npy(args.file, tensor);
   Json json = to_json(args.name, tensor.dtype(), tensor.shape());
   json["file"] = args.file;
+  if (info.kind == ObjectKind::sparse) json["dense_shape"] = info.shape;
   print_result(common, json,
                fmt::format("wrote {}: {} {}", printable(args.file), to_string(tensor.dtype()),
                            to_string(tensor.shape())));

@@ -2,8 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
-#include <filesystem>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -11,43 +9,11 @@
 #include "cli/npy.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
-#include "core/convert.hpp"
+#include "cli/values.hpp"
 #include "core/fail.hpp"
 
 namespace roost::cli {
 namespace {
-
-// The double that prints with the float's own shortest digits: 0.1, not 0.10000000149.
-double shortest(float value) {
-  const std::string digits = fmt::to_string(value);
-  double result = value;
-  std::from_chars(digits.data(), digits.data() + digits.size(), result);
-  return result;
-}
-
-Json::array_t to_json(const Strings& values) {
-  return {values.begin(), values.end()};
-}
-
-Json::array_t to_json(const Tensor& values) {
-  const auto all = []<class T>(std::span<const T> each) {
-    return Json::array_t(each.begin(), each.end());
-  };
-  const DType dtype = values.dtype();
-  if (dtype == DType::boolean) return all(values.values<bool>());
-  if (dtype == DType::float64) return all(values.values<double>());
-  if (dtype == DType::uint64) return all(values.values<std::uint64_t>());
-  const Tensor wide = values.as(is_float(dtype) ? DType::float32 : DType::int64);
-  if (!is_float(dtype)) return all(wide.values<std::int64_t>());
-  Json::array_t result;
-  for (const float value : wide.values<float>()) result.emplace_back(shortest(value));
-  return result;
-}
-
-std::string to_cell(const Json& value) {
-  if (value.is_string()) return printable(value.get_ref<const std::string&>());
-  return value.is_number_float() ? fmt::to_string(value.get<double>()) : value.dump();
-}
 
 void print_hits(const Common& common, const Hits& hits) {
   std::vector<Strings> lines{{"QUERY", "ID", "DISTANCE"}};
@@ -112,15 +78,7 @@ void write_hits(const Common& common, const SearchArgs& args, Metric metric, con
 
 void check_outputs(const SearchArgs& args) {
   if (args.out_ids.empty() || args.out_distances.empty()) return;
-  // A pipe takes one matrix after the other, and writing reports a bad path.
-  const auto file = [](const std::string& path) {
-    namespace fs = std::filesystem;
-    std::error_code ignored;
-    return fs::is_other(path, ignored) ? fs::path()
-                                       : fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  };
-  const std::filesystem::path ids = file(args.out_ids);
-  if (!ids.empty() && ids == file(args.out_distances)) {
+  if (find_repeated_file({args.out_ids, args.out_distances})) {
     invalid("--out-ids and --out-distances name the same file; give two");
   }
 }

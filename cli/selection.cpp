@@ -1,4 +1,4 @@
-// Turns --ids, --where and --rows into a selection of rows.
+// Reads options that have a syntax of their own, such as --where and --rows.
 #include "cli/selection.hpp"
 
 #include <algorithm>
@@ -92,6 +92,15 @@ DType column_type(const TableSpec& spec, std::string_view column) {
     known += ", " + quote(each.name);
   }
   invalid("the table has no column {}; it has {}", quote(column), known);
+}
+
+std::pair<std::string, std::string> parse_pair(std::string_view option, std::string_view form,
+                                               const std::string& text) {
+  const std::size_t sign = text.find('=');
+  if (sign == std::string::npos || sign == 0 || sign + 1 == text.size()) {
+    invalid("{} {} is not {}", option, quote(text), form);
+  }
+  return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
 Slice parse_slice(std::string_view text) {

@@ -8,6 +8,8 @@
 #include <boost/test/unit_test.hpp>
 #include <set>
 
+#include "roost/graph_builder.hpp"
+
 namespace roost::test {
 namespace {
 
@@ -73,11 +75,22 @@ std::vector<Case> cases() {
       {"list", List{"p"}, R"((prefix = "p"))", Names{{"a", "b"}},
        R"((names = (values = ["a", "b"])))"},
       {"delete", Delete{"w", 2}, R"((name = "w", ifVersion = (equals = 2)))", Done{}, "()"},
-      {"stats", GetStats{}, "()", Stats{1, 2, {{"n", "d", 3, 4, 5, 6, 7, 8, 9, 10}}, 11, 12, 13},
+      {"stats", GetStats{}, "()",
+       Stats{1,
+             2,
+             {{"n", "d", 3, 4, 5, 6, 7, 8, 9, 10, 14, 15, 16, 17}},
+             11,
+             12,
+             13,
+             18,
+             19,
+             {{"g", 20, 21, {22}, 23, 0.5, 1.5}}},
        R"((requests = 1, batches = 2, devices = [(name = "n", description = "d", budgetBytes = 3,
            usedBytes = 4, reservedBytes = 5, driverAllocations = 6, bytesIn = 7, bytesOut = 8,
-           evictions = 9, promotions = 10)], hostBudgetBytes = 11, hostUsedBytes = 12,
-           commits = 13))"},
+           evictions = 9, promotions = 10, bytesSent = 14, bytesReceived = 15, packedBytes = 16,
+           packings = 17)], hostBudgetBytes = 11, hostUsedBytes = 12, commits = 13, plans = 18,
+           compilations = 19, graphs = [(name = "g", requests = 20, batches = 21, batchSizes = [22],
+           largestBatch = 23, queueSeconds = 0.5, computeSeconds = 1.5)]))"},
       {"createTable", CreateTable{"t", spec, true},
        R"((name = "t", existOk = true, spec = )" SPEC ")", Done{}, "()"},
       {"upsert", Upsert{"t", tensor('a'), tensor('b'), columns},
@@ -105,6 +118,76 @@ std::vector<Case> cases() {
   };
 #undef SPEC
 #undef COLUMNS
+}
+
+std::vector<Case> graph_cases() {
+  const Port port{"x", PortKind::sparse, DType::int8, {{2, "n"}}};
+  const GraphSettings settings{Precision::tf32, 3, 0.5, {{"t", {4}}}};
+  const Attributes attributes{{"a", 1},
+                              {"b", 0.5},
+                              {"c", "s"},
+                              {"d", Shape{2}},
+                              {"e", std::vector{1.5}},
+                              {"f", Strings{"t"}},
+                              {"g", tensor('t')}};
+  const GraphSpec spec{13,
+                       {port},
+                       {{"c", tensor('c')}},
+                       {{"Op", "n", {"i"}, {"o"}, attributes}},
+                       {{{.name = "y", .shape = std::vector<Dimension>()}, "v"}}};
+  const Sparse sparse{tensor('i'), tensor('v'), {5}};
+  const Arguments inputs{{"a", tensor('a')}, {"b", Tuple{}}, {"c", sparse}, {"d", Key{"k", "f"}}};
+#define PORT                                              \
+  "(name = \"x\", kind = sparse, dtype = (only = int8), " \
+  "shape = [(size = 2), (symbol = \"n\")])"
+#define SETTINGS                                                      \
+  "(precision = tf32, maxBatch = (rows = 3), maxDelaySeconds = 0.5, " \
+  "pad = [(symbol = \"t\", sizes = [4])])"
+  return {
+      {"putGraph",
+       PutGraph{
+           "g", spec, {settings, {"s"}, {{{{"x", Key{"k"}}}}}, Place::host, "cpu:1", 6, false}},
+       R"((name = "g", graph = (spec = (opset = 13, inputs = [)" PORT R"(],
+           constants = [(name = "c", value = $c)],
+           nodes = [(op = "Op", name = "n", inputs = ["i"], outputs = ["o"], attributes = [
+             (name = "a", value = (int = 1)), (name = "b", value = (float = 0.5)),
+             (name = "c", value = (text = "s")), (name = "d", value = (ints = [2])),
+             (name = "e", value = (floats = [1.5])), (name = "f", value = (texts = ["t"])),
+             (name = "g", value = (tensor = $t))])],
+           outputs = [(port = (name = "y", shape = []), value = "v")])),
+           options = (sparse = ["s"], place = host, device = "cpu:1", ifVersion = (equals = 6),
+             warm = [(inputs = [(name = "x", value = (key = (name = "k")))])], durable = false,
+             settings = )" SETTINGS "))",
+       Version{7}, "(version = 7)"},
+      {"putGraph", PutGraph{"g", OnnxModel{tensor('m')}},
+       R"((name = "g", graph = (onnx = (data = "m")),
+           options = (settings = (pad = []), sparse = [], warm = [])))",
+       Version{7}, "(version = 7)"},
+      {"run", Run{"g", inputs, {{{"y", "e"}}, Place::device, false, 2, "cpu:1", true}},
+       R"((graph = (name = "g"), inputs = [
+           (name = "a", value = (tensor = $a)), (name = "b", value = (tuple = [])),
+           (name = "c", value = (sparse = (indices = $i, values = $v, shape = [5]))),
+           (name = "d", value = (key = (name = "k", field = "f")))],
+           options = (persist = [(output = "y", name = "e")], place = device, durable = false,
+             priority = 2, device = "cpu:1", optimize = true)))",
+       Outputs{{{"y", sparse}}, {{"e", 3}}},
+       R"((values = [(name = "y", value = (sparse = (indices = $i, values = $v, shape = [5])))],
+           persisted = [(name = "e", version = 3)]))"},
+      {"explain", Explain{{GraphSpec{}, {}, {.optimize = false}}, true},
+       R"((graph = (spec = (inputs = [], constants = [], nodes = [], outputs = [])), inputs = [],
+           options = (persist = [], optimize = false), profile = true))",
+       Explanation{"t", 1, 2, true, "w", {{"k", "d", {"n"}, "e", 3, 4, 0.5}}},
+       R"((text = "t", kernels = 1, scratchBytes = 2, batchable = true, whyNotBatchable = "w",
+           steps = [(kind = "k", device = "d", nodes = ["n"], detail = "e", arguments = 3,
+             bytes = 4, time = (seconds = 0.5))]))"},
+      {"info", Info{"g"}, R"((name = "g"))",
+       ObjectInfo{.dtype = DType::boolean, .graph = GraphInfo{{port}, {}, 2, {"u"}, settings}},
+       R"((name = "", shape = [], location = "", devices = [], fields = [],
+           graph = (inputs = [)" PORT R"(], outputs = [], nodes = 2, uses = ["u"],
+             settings = )" SETTINGS "))"},
+  };
+#undef PORT
+#undef SETTINGS
 }
 
 std::string expand(std::string text) {
@@ -159,7 +242,9 @@ BOOST_AUTO_TEST_SUITE(codec)
 BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
   const auto schema = capnp::Schema::from<wire::Roost>();
   std::set<std::size_t> covered;
-  for (const Case& each : cases()) {
+  std::vector<Case> all = cases();
+  std::ranges::move(graph_cases(), std::back_inserter(all));
+  for (const Case& each : all) {
     BOOST_TEST_INFO_SCOPE(each.method);
     const auto method = schema.getMethodByName(each.method);
     const std::size_t index = each.request.index();
@@ -180,7 +265,9 @@ BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
 BOOST_AUTO_TEST_CASE(enumerations_agree_with_the_schema) {
   check_names_up_to<wire::DType>(DType::string);
   check_names_up_to<wire::Place>(Place::host);
-  check_names_up_to<wire::ObjectKind>(ObjectKind::table);
+  check_names_up_to<wire::ObjectKind>(ObjectKind::sparse);
+  check_names_up_to<wire::PortKind>(PortKind::sparse);
+  check_names_up_to<wire::Precision>(Precision::bfloat16);
   check_names_up_to<wire::Metric>(Metric::dot);
   const auto number = [](Operator op) { return static_cast<int>(op); };
   check_names<wire::Operator>({{"less", number(Operator::less)},
@@ -212,6 +299,7 @@ BOOST_AUTO_TEST_CASE(fields_that_a_client_leaves_out_take_the_defaults_of_cpp) {
   BOOST_TEST((spec.metric == usual.metric && spec.dtype == usual.dtype));
   BOOST_TEST((spec.shards == usual.shards && spec.durable == usual.durable));
   BOOST_TEST(wire::PutOptions::Reader().getDurable() == PutOptions{}.durable);
+  BOOST_TEST(wire::GraphSpec::Reader().getOpset() == GraphSpec{}.opset);
   BOOST_TEST(wire::Slice::Reader().getStep() == Slice{}.step);
   for (const auto method : capnp::Schema::from<wire::Roost>().getMethods()) {
     const auto empty = message.initRoot<capnp::DynamicStruct>(method.getParamType());
