@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from small_models import WEIGHTS, layer
+
 CHUNK_BYTES = 1 << 20
 TOKEN = "correct-horse-battery"
 
@@ -235,6 +237,51 @@ async def test_bad_messages_are_invalid_and_change_nothing(node):
     with fails("invalid: .*no upload 5"):
         await put(node, "w", {"upload": 5})
     assert await array(await get(node, "w")) == [1]
+
+
+def argument(name, **value):
+    return {"name": name, "value": value}
+
+
+@outside
+async def test_an_onnx_model_is_stored_by_its_bytes_and_run(node):
+    x = np.float32([[1, 2, 3, 4], [0, 0, 5, 0]])
+    model = layer().SerializeToString()
+
+    await node.putGraph("m", {"onnx": {"data": model}})
+    (port,) = (await node.info("m")).graph.inputs
+    assert (port.name, port.dtype.only, port.shape[0].symbol) == ("x", "float32", "n")
+    y, product = (await node.run({"name": "m"}, [argument("x", tensor=tensor(x))])).values
+    assert (y.name, product.name) == ("y", "product")
+    np.testing.assert_array_equal(await array(product.value.tensor), x @ WEIGHTS, strict=True)
+    plan = await node.explain({"name": "m"}, [argument("x", tensor=tensor(x))], profile=True)
+    assert (plan.batchable, plan.steps[-1].time.which()) == (True, "seconds")
+    assert [(graph.name, graph.batches) for graph in (await node.stats()).graphs] == [("m", 1)]
+
+    await upload(node, 1, model)
+    await node.putGraph("m", {"onnx": {"upload": 1}}, {"sparse": ["x"]})
+    sparse = {"indices": tensor(np.argwhere(x)), "values": tensor(x[x != 0]), "shape": [2, 4]}
+    options = {"persist": [{"output": "product", "name": "kept"}]}
+    (kept,) = (await node.run({"name": "m"}, [argument("x", sparse=sparse)], options)).persisted
+    np.testing.assert_array_equal(await array(await get(node, kept.name)), x @ WEIGHTS)
+    with fails("invalid: "):
+        await node.putGraph("m", {"onnx": {"data": model[: len(model) // 2]}})
+
+
+@outside
+async def test_a_graph_is_spelled_out_and_reads_a_key(node):
+    slope = {"name": "alpha", "value": {"float": 0.5}}
+    leaky = {"op": "LeakyRelu", "inputs": ["x"], "outputs": ["v"], "attributes": [slope]}
+    spec = {"inputs": [{"name": "x"}], "outputs": [{"port": {"name": "y"}, "value": "v"}]}
+    inputs = [argument("x", key={"name": "w"})]
+
+    await put(node, "w", tensor([-4.0, 3.0]))
+    (y,) = (await node.run({"spec": {**spec, "nodes": [leaky]}}, inputs)).values
+    assert (await array(y.value.tensor)).tolist() == [-2, 3]
+    with fails("invalid: .*loop"):
+        await node.run(
+            {"spec": {**spec, "nodes": [{**leaky, "name": "loop", "inputs": ["v"]}]}}, inputs
+        )
 
 
 if __name__ == "__main__":
