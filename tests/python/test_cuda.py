@@ -157,3 +157,14 @@ def test_over_tcp_the_values_arrive_all_the_same(torch, tcp_server, token):
         back = torch.from_dlpack(db.get("t", device="cuda:0"))
         db.delete("t")
     assert torch.equal(back, given)
+
+
+def test_the_inputs_of_a_run_stay_on_the_gpu(db, torch):
+    g = roost.Graph()
+    g.output("y", (g.input("x") * g.input("pair", "tuple")["a"]).sum())
+    ones = torch.ones(1 << 20, device="cuda")
+    inputs = {"x": 2 * ones, "pair": {"a": ones}}
+    db.put_graph("g", g, warm=[inputs])
+    ((before, _),) = traffic(db)
+    assert db.run("g", inputs)["y"] == 2 << 20
+    assert traffic(db)[0][0] - before < 1 << 20
