@@ -9,3 +9,9 @@ target_sources(roost PRIVATE
 set_source_files_properties(cpu/kernels.cpp TARGET_DIRECTORY roost
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 target_link_libraries(roost PRIVATE PkgConfig::highway ${CMAKE_DL_LIBS})
+
+target_sources(roost PRIVATE
+  cpu/products.cpp cpu/products/attention.cpp cpu/products/depthwise.cpp cpu/products/gemm.cpp
+  cpu/products/geometry.cpp cpu/products/routines.cpp cpu/products/winograd.cpp)
+set_source_files_properties(cpu/products/routines.cpp cpu/products/winograd.cpp
+  TARGET_DIRECTORY roost PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")

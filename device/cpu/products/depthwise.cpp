@@ -1,0 +1,101 @@
+// Depthwise convolution, with a channel in each lane.
+#include <numeric>
+
+#include "device/cpu/products/convolutions.hpp"
+#include "device/cpu/products/geometry.hpp"
+#include "device/cpu/products/tiled.hpp"
+
+namespace roost::cpu::products {
+namespace {
+
+class Depthwise final : public Tiled {
+ public:
+  Depthwise(const Geometry& geometry, kernel::Activation activation, unsigned threads)
+      : Tiled(threads, 4.0 * geometry.pixels() * geometry.channels * geometry.taps()),
+        geometry_(geometry),
+        activation_(activation) {
+    const Index lanes = routines().lanes;
+    const bool can_fold = geometry.axes[2].stride == 1 && geometry.channels < 2 * lanes;
+    fold_ = can_fold ? lanes / std::gcd(lanes, geometry.channels) : 1;
+    item_pixels_ = round_up(ceil_div<Index>(16384, geometry.channels), 8 * fold_);
+    set_items(ceil_div(geometry.pixels(), item_pixels_), 0, (geometry.taps() + 1) * width());
+    description = "depthwise convolution";
+  }
+
+  void run(Workers& workers, Arguments arguments, void* workspace,
+           Faults& /*faults*/) const override {
+    const Index taps = geometry_.taps();
+    const Index channels = geometry_.channels;
+    Output out = output_of(arguments, channels, activation_);
+    auto* weights = static_cast<float*>(workspace);
+    float* bias = weights + taps * width();
+    for (Index i = 0; i < width(); i += channels) {
+      const View filters{static_cast<const float*>(arguments[1]), 1, taps};
+      routines().copy(filters, taps, channels, weights + i, width());
+      if (out.bias != nullptr) std::copy_n(out.bias, channels, bias + i);
+    }
+    if (out.bias != nullptr) out.bias = bias;
+
+    for_each_item(workers, workspace, [&](Index item, Thread&) {
+      const Index end = std::min(geometry_.pixels(), (item + 1) * item_pixels_);
+      for (Index pixel = item * item_pixels_; pixel < end;) {
+        pixel += convolve(static_cast<const float*>(arguments[0]), weights, {pixel, end}, out);
+      }
+    });
+  }
+
+ private:
+  [[nodiscard]] Index width() const { return fold_ * geometry_.channels; }
+
+  /// Takes as many of `pixels` as it can treat alike, and returns their number.
+  Index convolve(const float* x, const float* weights, Range pixels, const Output& out) const {
+    const auto& [planes, rows, columns] = geometry_.axes;
+    const Geometry::Line line = geometry_.line(pixels.begin / columns.out);
+    const Index column = pixels.begin % columns.out;
+    const Range whole = columns.outputs({0, columns.size});
+    const Index alike = whole.holds(column) ? std::min(whole.end - column, pixels.size()) : 1;
+    const Index fold = alike >= fold_ ? fold_ : 1;
+    const std::array taps{planes.taps(line.plane), rows.taps(line.row), columns.taps(column)};
+
+    Stencil stencil{
+        .x = x,
+        .weights = weights,
+        .weight_strides = {rows.size * columns.size * width(), columns.size * width(), width()},
+        .pixels = alike / fold,
+        .x_step = fold * columns.stride * geometry_.channels,
+        .channels = fold * geometry_.channels,
+        .out = out.at(pixels.begin, 0)};
+    stencil.out.row = stencil.channels;
+    if (taps[0].size() * taps[1].size() * taps[2].size() == 0) {
+      stencil.x_step = 0;
+    } else {
+      stencil.x += geometry_.offset(line, taps[0].begin, taps[1].begin) +
+                   columns.position(column, taps[2].begin) * geometry_.channels;
+      for (std::size_t i = 0; i < taps.size(); ++i) {
+        stencil.taps[i] = taps[i].size();
+        stencil.x_strides[i] = geometry_.axes[i].dilation * geometry_.axes[i].x_stride;
+        stencil.weights += taps[i].begin * stencil.weight_strides[i];
+      }
+    }
+    routines().stencil(stencil);
+    return stencil.pixels * fold;
+  }
+
+  Geometry geometry_;
+  kernel::Activation activation_;
+  /// So many neighbours count as one pixel, whose channels then fill whole vectors.
+  Index fold_;
+  Index item_pixels_;
+};
+
+}  // namespace
+
+bool is_depthwise(const kernel::Conv& conv) {
+  return conv.groups == conv.x.shape.back() && conv.groups == conv.out.shape.back();
+}
+
+kernel::SharedCompiled compile_depthwise(const kernel::Conv& conv, unsigned threads) {
+  return std::make_shared<Depthwise>(Geometry(conv), conv.epilogue.activation, threads);
+}
+
+}  // namespace roost::cpu::products
