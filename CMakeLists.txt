@@ -57,6 +57,7 @@ add_subdirectory(actors)
 add_subdirectory(node)
 add_subdirectory(cli)
 
+add_subdirectory(device/cuda/recipes)
 if(ROOST_CUDA)
   # The toolkit's installer does not put nvcc on the PATH.
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)

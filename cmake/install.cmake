@@ -22,7 +22,8 @@ install(TARGETS roost EXPORT roost
 if(TARGET roost_cuda)
   # libroost.so loads it from its own folder. It keeps the path to the toolkit that built it.
   get_directory_property(toolkit DIRECTORY device/cuda DEFINITION CUDAToolkit_LIBRARY_DIR)
-  set_target_properties(roost_cuda PROPERTIES INSTALL_RPATH "$ORIGIN;${toolkit}")
+  cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn)
+  set_target_properties(roost_cuda PROPERTIES INSTALL_RPATH "$ORIGIN;${toolkit};${cudnn}")
   install(TARGETS roost_cuda DESTINATION ${library_dir})
 endif()
 

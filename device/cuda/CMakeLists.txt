@@ -3,11 +3,27 @@
 set(ROOST_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPU architectures to build for")
 find_package(CUDAToolkit 12 REQUIRED)
 
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
+if(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
+  message(FATAL_ERROR "The CUDA module needs cuDNN 9, which is installed apart from the toolkit. "
+    "Install it, name its folder with -DCMAKE_PREFIX_PATH=, or build for CPUs with -DROOST_CUDA=OFF.")
+endif()
+
+# What needs the libraries but no driver, so that tests can link it. CUDA::nvrtc would bring one in.
+add_library(roost_cuda_driverless STATIC conv_graph.cpp nvrtc.cpp)
+set_target_properties(roost_cuda_driverless PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_include_directories(roost_cuda_driverless SYSTEM PUBLIC
+  ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(roost_cuda_driverless PUBLIC
+  roost_recipes ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
+
 # Debian 12's CMake does not know how to ask nvcc for C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 
 add_library(roost_cuda MODULE
-  context.cpp cuda_device.cpp module.cpp pinned.cpp search.cpp
+  compiler.cpp context.cpp conv.cpp cuda_device.cpp generator.cpp launcher.cpp matmul.cpp
+  module.cpp pinned.cpp search.cpp
   distances.cu filter.cu finish.cu product_scan.cu queries.cu row_array.cu rows.cu scan.cu)
 set_target_properties(roost_cuda PROPERTIES
   CUDA_ARCHITECTURES "${ROOST_CUDA_ARCHITECTURES}"
@@ -19,4 +35,4 @@ set_target_properties(roost_cuda PROPERTIES
 target_compile_options(roost_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --expt-relaxed-constexpr -lineinfo>)
 target_link_libraries(roost_cuda PRIVATE
-  roost_internal CUDA::cuda_driver CUDA::cudart_static CUDA::cublas)
+  roost_cuda_driverless CUDA::cuda_driver CUDA::cudart_static CUDA::cublas CUDA::cublasLt)

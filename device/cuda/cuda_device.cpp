@@ -2,6 +2,8 @@
 #include "device/cuda/cuda_device.hpp"
 
 #include "core/fail.hpp"
+#include "device/cuda/compiler.hpp"
+#include "device/cuda/launcher.hpp"
 #include "device/cuda/operations.hpp"
 #include "device/cuda/pinned.hpp"
 #include "device/gpu_memory.hpp"
@@ -16,23 +18,34 @@ class CudaDevice final : public Device {
     const ContextScope scope(primary_);
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, options.index));
-    if (properties.major * 10 + properties.minor < 75) {
+    const Gpu gpu{properties.major * 10 + properties.minor, properties.multiProcessorCount};
+    if (gpu.architecture < 75) {
       fail(ErrorKind::unsupported, "{} has compute capability {}.{}; Roost needs 7.5",
            properties.name, properties.major, properties.minor);
     }
     traits_ = {options.name, properties.name, 1000, 10.0 * properties.multiProcessorCount,
                Memory::cuda};
-    context_ = std::make_unique<Context>(options, properties.multiProcessorCount);
+    // They become members only at the end, so that a failure destroys them within the scope.
+    auto context = std::make_unique<Context>(options, gpu.processors);
+    auto compiler = new_compiler(primary_, gpu);
+    launcher_ = std::make_unique<Launcher>(primary_, context->stream());
+    context_ = std::move(context);
+    compiler_ = std::move(compiler);
   }
 
   ~CudaDevice() override {
     const ContextScope scope(primary_);
+    launcher_.reset();
+    compiler_.reset();
     context_.reset();
   }
 
   [[nodiscard]] const DeviceTraits& traits() const override { return traits_; }
   BufferPool& pool() override { return context_->pool(); }
-  void wait() override { context_->wait(); }
+  void wait() override {
+    context_->wait();
+    launcher_->release();
+  }
 
   Tensor reply_tensor(DType dtype, Shape shape) override {
     return replies_->tensor(dtype, std::move(shape));
@@ -61,6 +74,18 @@ class CudaDevice final : public Device {
   std::uint32_t filter(const TableView& table, RowSet rows, const Filter& filter,
                        Slot* passed) override {
     return cuda::filter(*context_, table, rows, filter, passed);
+  }
+
+  kernel::Compiler& compiler() override { return *compiler_; }
+
+  void launch(std::span<const kernel::Launch> launches,
+              std::unique_ptr<kernel::Replay>* replay) override {
+    launcher_->launch(launches, replay);
+  }
+
+  std::optional<kernel::Fault> take_fault() override {
+    wait();
+    return launcher_->take_fault();
   }
 
  private:
@@ -120,6 +145,8 @@ class CudaDevice final : public Device {
   std::shared_ptr<PinnedReplies> replies_;
   DeviceTraits traits_;
   std::unique_ptr<Context> context_;
+  std::unique_ptr<kernel::Compiler> compiler_;
+  std::unique_ptr<Launcher> launcher_;
 };
 
 }  // namespace
