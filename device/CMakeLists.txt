@@ -1,3 +1,4 @@
+find_package(absl REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET GLOBAL libhwy libhwy-contrib)
 
@@ -8,7 +9,19 @@ target_sources(roost PRIVATE
   deferred/deferred_device.cpp)
 set_source_files_properties(cpu/kernels.cpp TARGET_DIRECTORY roost
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
-target_link_libraries(roost PRIVATE PkgConfig::highway ${CMAKE_DL_LIBS})
+
+set(vector_sources
+  cpu/bags.cpp cpu/running_totals.cpp cpu/scatter.cpp cpu/sort.cpp
+  cpu/loop/conversions.cpp cpu/loop/folds.cpp cpu/loop/maps.cpp cpu/loop/moves.cpp)
+target_sources(roost PRIVATE ${vector_sources}
+  cpu/cpu_compiler.cpp cpu/evaluate.cpp
+  cpu/loop/emitter.cpp cpu/loop/plan.cpp cpu/loop/registers.cpp cpu/loop/run.cpp
+  cpu/loop/schedule.cpp cpu/loop/tiling.cpp)
+# Steps overwrite values with others of another type, and move floats as integers.
+set_source_files_properties(${vector_sources} TARGET_DIRECTORY roost PROPERTIES COMPILE_OPTIONS
+  "-O3;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing;-fopenmp-simd")
+
+target_link_libraries(roost PRIVATE absl::function_ref PkgConfig::highway ${CMAKE_DL_LIBS})
 
 target_sources(roost PRIVATE
   cpu/products.cpp cpu/products/attention.cpp cpu/products/depthwise.cpp cpu/products/gemm.cpp

@@ -1,21 +1,12 @@
 // Keeps what one thread has found for one query, in bounded memory.
 #include "device/cpu/collector.hpp"
 
-#include <hwy/contrib/sort/vqsort.h>
-
 #include <array>
+
+#include "device/cpu/sort_keys.hpp"
 
 namespace roost::cpu {
 namespace {
-
-template <class T>
-void sort(T* values, std::size_t count) {
-  // The vector sort begins with a system call for a random seed.
-  if (count < 64) return std::sort(values, values + count);
-  thread_local const hwy::Sorter sorter;
-  using Key = std::conditional_t<sizeof(T) == 16, hwy::uint128_t, T>;
-  sorter(reinterpret_cast<Key*>(values), count, hwy::SortAscending());
-}
 
 RankedHit ranked(const Hit& hit) {
   return RankedHit{ordered_bits(hit.key)} << 96 | RankedHit{signed_cell(hit.id)} << 32 | hit.slot;
@@ -29,7 +20,7 @@ Hit unranked(RankedHit hit) {
 
 template <class T>
 bool Least<T>::settle() {
-  sort(values_, size_);
+  sort_keys(values_, size_);
   if (size_ < k_) return false;
   size_ = k_;
   limit_ = values_[k_ - 1];
@@ -119,7 +110,7 @@ void Collector::prune() {
 
 void Collector::score_candidates() {
   // An exact value cuts deeper than a bound, so the likeliest rows go first and spare most others.
-  sort(candidates_, size_);
+  sort_keys(candidates_, size_);
   constexpr std::uint32_t step = 8;
   std::array<Slot, std::size_t{2} * step> slots{};
   std::array<std::int64_t, step> ids{};

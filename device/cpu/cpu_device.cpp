@@ -6,7 +6,9 @@
 #include <cstring>
 
 #include "core/memory.hpp"
+#include "device/cpu/compiled.hpp"
 #include "device/cpu/context.hpp"
+#include "device/cpu/cpu_compiler.hpp"
 #include "device/cpu/host_memory.hpp"
 #include "roost/limits.hpp"
 
@@ -27,6 +29,7 @@ class CpuDevice final : public Device {
               options.budget_bytes.value_or(usable_memory_bytes() / 2 / options.peers)),
         workers_(std::max(1U, usable_cores() / options.peers)),
         context_{pool_, workers_, best_kernels()},
+        compiler_(make_compiler(workers_.size())),
         traits_{options.name,
                 fmt::format("CPU, {}, {} thread{}", context_.kernels.name, workers_.size(),
                             workers_.size() == 1 ? "" : "s"),
@@ -125,6 +128,16 @@ class CpuDevice final : public Device {
     return matrix;
   }
 
+  kernel::Compiler& compiler() override { return *compiler_; }
+
+  void launch(std::span<const kernel::Launch> launches, std::unique_ptr<kernel::Replay>*) override {
+    for (const auto& [kernel, arguments, workspace] : launches) {
+      static_cast<const Compiled&>(**kernel).run(workers_, arguments, workspace, faults_);
+    }
+  }
+
+  std::optional<kernel::Fault> take_fault() override { return faults_.take(); }
+
  private:
   template <class Body>
   void for_rows(const TableView& table, std::size_t count, Body body) {
@@ -142,6 +155,8 @@ class CpuDevice final : public Device {
   BufferPool pool_;
   Workers workers_;
   Context context_;
+  std::unique_ptr<kernel::Compiler> compiler_;
+  Faults faults_;
   DeviceTraits traits_;
   // Set aside, since a write must not run out of memory halfway.
   Tensor pack_scratch_;

@@ -9,8 +9,25 @@
 #include "core/fail.hpp"
 #include "core/spin.hpp"
 #include "core/text.hpp"
+#include "device/portable.hpp"
 
 namespace roost::cpu {
+namespace {
+
+/// Whether `ready` comes true within a microsecond or two. It sees that sooner than a thread that
+/// yields between looks.
+template <class Ready>
+bool watch(Ready ready) {
+  for (int look = 0; look < 64; ++look) {
+    if (ready()) return true;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  return false;
+}
+
+}  // namespace
 
 unsigned usable_cores() {
   if (const char* setting = std::getenv("ROOST_THREADS")) {
@@ -32,27 +49,41 @@ Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Workers::run(std::size_t count, std::size_t step, const Body& body) {
+void Workers::run(std::size_t count, std::size_t step, Body body) {
+  if (count <= step || size_ == 1) {
+    for (std::size_t i = 0; i < count; i += step) body(i, std::min(count, i + step), 0);
+    return;
+  }
+  while (threads_.size() + 1 < size_) {
+    threads_.emplace_back(&Workers::serve, this, threads_.size() + 1);
+  }
+  const std::size_t ranges = ceil_div(count, step);
+  for (std::size_t i = 0; i < size_; ++i) {
+    shares_[i].next.store(ceil_div(ranges * i, size_), std::memory_order_relaxed);
+    shares_[i].end = ceil_div(ranges * (i + 1), size_);
+  }
   body_ = &body;
   count_ = count;
   step_ = step;
-  next_ = 0;
-  if (count > step && size_ > 1) {
-    while (threads_.size() + 1 < size_) {
-      threads_.emplace_back(&Workers::serve, this, threads_.size() + 1);
-    }
-    open_ = true;
-    announce();
-  }
+  open_.store(true, std::memory_order_release);
+  announce();
   take_ranges(0);
   open_ = false;
-  while (active_ != 0) std::this_thread::yield();
+  while (!watch([&] { return active_ == 0; })) std::this_thread::yield();
+}
+
+std::size_t Workers::step_for(std::size_t count, double cycles) const {
+  if (size_ == 1 || cycles < 2 * least_cycles) return count;
+  // A long job is cut finer, so that a thread that is held up delays it little.
+  const double each = std::clamp(cycles / (8 * least_cycles * size_), 1.0, 32.0);
+  const double threads = std::min<double>(cycles / least_cycles, size_);
+  return ceil_div(count, static_cast<std::size_t>(each) * static_cast<std::size_t>(threads));
 }
 
 void Workers::serve(unsigned worker) {
   for (std::size_t seen = 0; !stopping_;) {
     const auto news = [&] { return epoch_ != seen || stopping_; };
-    if (!spin_until(news)) {
+    if (!spin_until([&] { return watch(news); })) {
       std::unique_lock lock(mutex_);
       announced_.wait(lock, news);
     }
@@ -64,8 +95,12 @@ void Workers::serve(unsigned worker) {
 }
 
 void Workers::take_ranges(unsigned worker) {
-  for (std::size_t begin = next_.fetch_add(step_); begin < count_; begin = next_.fetch_add(step_)) {
-    (*body_)(begin, std::min(count_, begin + step_), worker);
+  for (unsigned i = 0; i < size_; ++i) {
+    Share& share = shares_[(worker + i) % size_];
+    while (share.next.load(std::memory_order_relaxed) < share.end) {
+      const std::size_t range = share.next++;
+      if (range < share.end) (*body_)(range * step_, std::min(count_, (range + 1) * step_), worker);
+    }
   }
 }
 

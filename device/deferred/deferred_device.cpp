@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <map>
@@ -98,6 +99,29 @@ class DeferredDevice final : public Device, private Driver {
     Tensor matrix;
     finish([&] { matrix = cpu_->distances(table, rows, queries); });
     return matrix;
+  }
+
+  kernel::Compiler& compiler() override { return cpu_->compiler(); }
+
+  void launch(std::span<const kernel::Launch> launches, std::unique_ptr<kernel::Replay>*) override {
+    for (const kernel::Launch& launch : launches) {
+      defer([this, compiled = *launch.kernel, workspace = launch.workspace,
+             arguments = snapshot(launch.arguments.data(), launch.arguments.size())] {
+        // A kernel may neither rely on its workspace nor leave anything there.
+        const auto spoil = [&] {
+          std::fill_n(static_cast<char*>(workspace), compiled->workspace_bytes, poison);
+        };
+        const kernel::Launch kept{&compiled, arguments, workspace};
+        spoil();
+        cpu_->launch({&kept, 1}, nullptr);
+        spoil();
+      });
+    }
+  }
+
+  std::optional<kernel::Fault> take_fault() override {
+    wait();
+    return cpu_->take_fault();
   }
 
  private:
