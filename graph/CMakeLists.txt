@@ -1,0 +1,2 @@
+add_subdirectory(onnx)
+add_subdirectory(ops)

@@ -1,0 +1,226 @@
+// Resize, one axis at a time. Places and weights are computed in float64, and fold to constants.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ops/common.hpp"
+#include "graph/ops/interpolation.hpp"
+
+namespace roost::graph::ops {
+namespace {
+
+struct Axis {
+  int axis = 0;
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+  /// The scale is their quotient. Kept apart, they give exact ties where the sizes are whole.
+  double stretched = 1;
+  double original = 1;
+  /// The region of interest.
+  double start = 0;
+  double end = 1;
+
+  [[nodiscard]] double scale() const { return stretched / original; }
+};
+
+struct Method {
+  std::string_view mode;
+  std::string_view coordinates = "asymmetric";
+  std::string_view rounding = "floor";
+  double cubic_a = -0.75;
+  double outside = 0;
+  bool excludes_outside = false;
+  bool antialias = false;
+
+  [[nodiscard]] bool crops() const { return coordinates == "tf_crop_and_resize"; }
+};
+
+std::int64_t whole_size(double size) {
+  if (!(size >= 0 && size < 0x1p53)) invalid("cannot resize an axis to {}", size);
+  return static_cast<std::int64_t>(size);
+}
+
+std::vector<Axis> axes_to_resize(Val x, const Ints& numbers, std::size_t given) {
+  if (given != numbers.size()) invalid("{} scales or sizes for {} axes", given, numbers.size());
+  std::vector<Axis> axes;
+  for (const std::int64_t axis : numbers) axes.push_back({static_cast<int>(axis), x.extent(axis)});
+  return axes;
+}
+
+std::vector<Axis> by_scales(Val x, const Ints& numbers, const Numbers& scales) {
+  std::vector<Axis> axes = axes_to_resize(x, numbers, scales.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    Axis& a = axes[i];
+    if (!(scales[i] > 0)) invalid("a scale must be positive, not {}", scales[i]);
+    a.stretched = scales[i];
+    // The scale is a float32, so the product is rounded as one: 10 times 0.7 is 7.
+    a.to = scales[i] == 1 ? a.from : whole_size(round_to(DType::float32, a.from * scales[i]));
+  }
+  return axes;
+}
+
+std::vector<Axis> by_sizes(Val x, const Ints& numbers, const Ints& sizes, std::string_view policy) {
+  std::vector<Axis> axes = axes_to_resize(x, numbers, sizes.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    Axis& a = axes[i];
+    a.to = whole_size(sizes[i]);
+    if (a.to == a.from) continue;
+    a.stretched = a.to;
+    a.original = a.from;
+  }
+  if (policy == "stretch" || axes.empty()) return axes;
+  const auto [least, most] = std::ranges::minmax(axes, {}, &Axis::scale);
+  const Axis& ruling = policy == "not_larger" ? least : most;
+  for (Axis& a : axes) {
+    a.stretched = ruling.stretched;
+    a.original = ruling.original;
+    a.to = whole_size(a.from * a.scale() + 0.5);
+  }
+  return axes;
+}
+
+/// float64 [to]: where each output lies among the inputs.
+Val source_points(Builder& b, const Axis& a, std::string_view mode) {
+  const Val y = cast(b.iota(a.to), DType::float64);
+  const auto unscaled = [&](Val point) { return point * a.original / a.stretched; };
+  const double last = a.from - 1;
+  if (mode == "asymmetric") return unscaled(y);
+  if (mode == "tf_half_pixel_for_nn") return unscaled(y + 0.5);
+  if (mode == "tf_crop_and_resize") {
+    const double span = (a.end - a.start) * last;
+    return (a.to == 1 ? y + span / 2 : y * span / (a.to - 1)) + a.start * last;
+  }
+  if (a.to == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel")) return y;
+  if (mode == "align_corners") return y * last / (a.to - 1);
+  const double shift = mode == "half_pixel_symmetric" ? (a.from - a.to / a.scale()) / 2 : 0;
+  return unscaled(y + 0.5) + (shift - 0.5);
+}
+
+/// Whether each input is just repeated.
+bool is_repetition(const Axis& a, const Method& method) {
+  if (method.mode != "nearest" || a.to % a.from != 0 || a.scale() * a.from != a.to) return false;
+  if (method.coordinates == "asymmetric") return method.rounding == "floor";
+  return method.coordinates.find("half_pixel") != std::string_view::npos &&
+         !method.coordinates.starts_with("tf") && method.rounding.starts_with("round");
+}
+
+Val nearest(Val points, std::string_view rounding) {
+  if (rounding == "floor") return map(Op::floor, points);
+  if (rounding == "ceil") return map(Op::ceil, points);
+  return rounding == "round_prefer_ceil" ? map(Op::floor, points + 0.5)
+                                         : map(Op::ceil, points - 0.5);
+}
+
+Val interpolate(Val x, const Axis& a, Val points, const Method& method) {
+  const bool is_cubic = method.mode == "cubic";
+  const double squeeze_by = method.antialias ? std::min(a.scale(), 1.0) : 1.0;
+  const std::int64_t radius = whole_size(std::ceil((is_cubic ? 2 : 1) / squeeze_by));
+  const Val offsets = cast(x.builder().iota(2 * radius) - (radius - 1), DType::float64);
+  const Val places = map(Op::floor, points) + unsqueeze(offsets, 1);
+  const Val distances = (places - points) * squeeze_by;
+  Val weights = is_cubic ? cubic_weight(distances, method.cubic_a) : linear_weight(distances);
+  if (method.excludes_outside) weights = where((places < 0) | (places >= a.from), 0, weights);
+  const Val total = sum(weights, {0});
+  weights = cast(weights / where(equal(total, 0), 1, total), x.dtype());
+
+  const Shape after(x.rank() - a.axis - 1, 1);
+  const Val inside = place_inside(places, a.from);
+  if (radius > 2) {
+    const Val terms = take(x, inside, a.axis) * reshape(weights, join(weights.shape(), after));
+    return squeeze(sum(terms, {a.axis}), {a.axis});
+  }
+  // So few terms are quicker as plain sums.
+  Val y;
+  for (std::int64_t tap = 0; tap < 2 * radius; ++tap) {
+    const Val term =
+        take(x, pick(inside, 0, tap), a.axis) * along(pick(weights, 0, tap), a.axis, x.rank());
+    y = y ? y + term : term;
+  }
+  return y;
+}
+
+Val resize_axis(Val x, const Axis& a, const Method& method) {
+  if (a.to == a.from && a.scale() == 1 && a.start == 0 && a.end == 1) return x;
+  if (a.to == 0) return slice(x, a.axis, 0, 0);
+  if (a.from == 0) invalid("axis {} has no elements to resize", a.axis);
+  if (is_repetition(a, method)) return repeat(x, a.axis, a.to / a.from);
+  const Val points = source_points(x.builder(), a, method.coordinates);
+  const Val y = method.mode == "nearest"
+                    ? take(x, place_inside(nearest(points, method.rounding), a.from), a.axis)
+                    : interpolate(x, a, points, method);
+  if (!method.crops()) return y;
+  const Val is_outside = (points < 0) | (points > a.from - 1);
+  const Val outside = cast(x.builder().number(method.outside, DType::float64), y.dtype());
+  return where(along(is_outside, a.axis, y.rank()), outside, y);
+}
+
+Val resize(Val x, std::vector<Axis> axes, const Method& method) {
+  const DType dtype = x.dtype();
+  const bool rounds = method.mode != "nearest" && !is_float(dtype);
+  if (rounds) x = cast(x, size_of(dtype) <= 2 ? DType::float32 : DType::float64);
+  if (method.mode != "nearest") x = widen(x);
+  // Shrinking first leaves less for the other axes to do.
+  std::ranges::stable_partition(axes, [](const Axis& a) { return a.to < a.from; });
+  for (const Axis& a : axes) x = resize_axis(x, a, method);
+  return rounds ? saturate(x, dtype) : cast(x, dtype);
+}
+
+Results upsample(Call& c) {
+  if (c.opset < 7) unsupported("Upsample needs opset 7 or later");
+  const Numbers scales = c.has(1) ? known_numbers(c[1]) : c.need<Numbers>("scales");
+  const Method method{.mode = choice(c, "mode", {"nearest", "linear"})};
+  if (method.mode == "nearest" && std::ranges::any_of(scales, [](double s) { return s < 1; })) {
+    unsupported("shrinking to the nearest element needs Resize of opset 11 or later");
+  }
+  return resize(c[0], by_scales(c[0], sequence(0, c[0].rank()), scales), method);
+}
+
+Method read_method(Call& c) {
+  return {
+      .mode = choice(c, "mode", {"nearest", "linear", "cubic"}),
+      .coordinates =
+          choice(c, "coordinate_transformation_mode",
+                 {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                  "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+      .rounding =
+          choice(c, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+      .cubic_a = c.number("cubic_coeff_a", -0.75),
+      .outside = c.number("extrapolation_value", 0),
+      .excludes_outside = flag(c, "exclude_outside"),
+      .antialias = flag(c, "antialias"),
+  };
+}
+
+Results lower_resize(Call& c) {
+  if (c.opset < 11) return upsample(c);
+  const Val x = c[0];
+  const Method method = read_method(c);
+  const Ints numbers =
+      distinct_axes(c.find<Ints>("axes").value_or(sequence(0, x.rank())), x.rank());
+  const std::string_view policy =
+      choice(c, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const auto is_given = [&](std::size_t input) { return c.has(input) && c[input].size() != 0; };
+  if (is_given(2) == is_given(3)) invalid("exactly one of scales and sizes is needed");
+  std::vector<Axis> axes = is_given(2) ? by_scales(x, numbers, known_numbers(c[2]))
+                                       : by_sizes(x, numbers, known_ints(c[3]), policy);
+  if (method.crops()) {
+    const Numbers roi = known_numbers(with_shape("roi", c[1], {2 * std::ssize(axes)}));
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      axes[i].start = roi[i];
+      axes[i].end = roi[axes.size() + i];
+    }
+  }
+  return resize(x, std::move(axes), method);
+}
+
+constexpr auto table = std::to_array<Operator>({
+    {"Resize", lower_resize, 4},
+    {"Upsample", upsample, 2},
+});
+
+}  // namespace
+
+Table resize_operators() {
+  return table;
+}
+
+}  // namespace roost::graph::ops
