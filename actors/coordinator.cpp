@@ -1,13 +1,13 @@
 // The actor that handles what spans devices or the disk, and orders the writes to each name.
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
-#include <deque>
 
 #include "actors/backups.hpp"
+#include "actors/lanes.hpp"
 #include "actors/merge.hpp"
 #include "actors/messages.hpp"
-#include "actors/overlap.hpp"
-#include "actors/writes.hpp"
+#include "actors/put_graph.hpp"
+#include "actors/runs.hpp"
 #include "core/requests.hpp"
 
 namespace roost {
@@ -32,62 +32,109 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
               const SharedTicket ticket = call.ticket;
               if (is_any_of<ReadBackup>(ticket->request())) {
                 backups_->read(ticket);
+              } else if (run_in(ticket->request()) != nullptr) {
+                admit_run(call);
               } else if (call.in_order) {
-                lanes_[name_in(ticket->request())].waiting.push_back(std::move(call));
-                advance(name_in(ticket->request()));
+                lanes_.enter(lanes_of(*ticket), ticket, [this, call] { start(call); });
               } else {
                 dispatch(call, parts().directory.find(name_in(ticket->request())));
               }
             },
-            [](JobDone& job) { job.then(); }};
+            [this](Closing) { runs_.stop_delaying(); }, [](JobDone& job) { job.then(); }};
   }
 
   void on_exit() override { backups_.reset(); }
 
  private:
-  /// The requests for one name that must keep their order.
-  struct Lane {
-    std::deque<Call> waiting;
-    WritesUnderWay writes;
-    /// Set while those writes are all of its rows.
-    SharedRecord table;
-    bool is_advancing = false;
-
-    [[nodiscard]] bool can_start(const Request& next) const {
-      return writes.empty() || (table && writes.admits(table->table, next));
-    }
-  };
-
-  void advance(const std::string& name) {
-    Lane& lane = lanes_.at(name);
-    // A flow that is refused at once comes back here before it has been left.
-    if (std::exchange(lane.is_advancing, true)) return;
-    while (!lane.waiting.empty() && lane.can_start(lane.waiting.front().ticket->request())) {
-      const Call call = std::move(lane.waiting.front());
-      lane.waiting.pop_front();
-      start(call, lane);
-    }
-    lane.is_advancing = false;
-    if (lane.writes.empty()) lanes_.erase(name);
+  [[nodiscard]] Strings lanes_of(const Ticket& ticket) const {
+    // Which names the examples of a graph use is not known until it has been read.
+    const auto* put = std::get_if<PutGraph>(&ticket.request());
+    const bool is_warmed = put != nullptr && !put->options.warm.empty();
+    Strings names = is_warmed ? parts().directory.held_by(ticket.source()) : Strings();
+    names.push_back(name_in(ticket.request()));
+    return names;
   }
 
-  void start(const Call& call, Lane& lane) {
+  void start(const Call& call) {
     const Request& request = call.ticket->request();
-    const SharedRecord record = parts().directory.find(name_in(request));
-    if (!binds_name(request) &&
-        (refusal(record.get(), request) || !takes_steps(*record, request))) {
-      return dispatch(call, record);
+    const std::string& name = name_in(request);
+    if (is_any_of<PutGraph>(request)) {
+      put_graph(*this, executor_, call.ticket, ending(call, {lanes_.occupy(name, request)}));
+    } else if (binds_name(request)) {
+      rebind_name(*this, call.ticket, ending(call, {lanes_.occupy(name, request)}));
+    } else if (const SharedRecord record = parts().directory.find(name);
+               !refusal(record.get(), request) && takes_steps(*record, request)) {
+      write_rows(*this, record, call.ticket, ending(call, {lanes_.occupy(name, request, record)}));
+    } else {
+      dispatch(call, record);
     }
-    const auto write = lane.writes.add(request);
-    lane.table = binds_name(request) ? nullptr : record;
-    const Finish finish = [this, &lane, call, write](Reply reply) {
+  }
+
+  /// Answers a write, and then leaves the lanes that it occupies.
+  Finish ending(const Call& call, std::vector<std::function<void()>> exits) {
+    return [this, call, exits = std::move(exits)](Reply reply) {
       if (call.holds) parts().directory.release(*call.ticket);
       call.ticket->answer(std::move(reply));
-      lane.writes.remove(write);
-      advance(name_in(call.ticket->request()));
+      for (const auto& leave : exits) leave();
     };
-    lane.table ? write_rows(*this, record, call.ticket, finish)
-               : rebind_name(*this, call.ticket, finish);
+  }
+
+  /// A run binds its names now, unless it must first see the writes to some of them.
+  void admit_run(const Call& call) {
+    const SharedTicket& ticket = call.ticket;
+    const auto* run = std::get_if<Run>(&ticket->request());
+    Strings written;
+    for (std::size_t i = 0; run != nullptr && i < run->options.persist.size(); ++i) {
+      written.push_back(run->options.persist[i].name);
+    }
+    std::ranges::sort(written);
+
+    Strings used;
+    bool is_behind = false;
+    bool reads_own_output = false;
+    graph::Bindings bindings;
+    const Failure failure = attempt([&] {
+      bindings = graph::bind_names(*run_in(ticket->request()), [&](const std::string& name) {
+        if (lanes_.empty() && written.empty()) return parts().directory.find(name);
+        used.push_back(name);
+        is_behind = is_behind || parts().directory.is_held(ticket->source(), name);
+        reads_own_output = reads_own_output || std::ranges::binary_search(written, name);
+        return parts().directory.find(name);
+      });
+    });
+
+    if (is_behind || reads_own_output) {
+      // An earlier write may replace its graph, and so change what it uses.
+      const Strings held = is_behind ? parts().directory.held_by(ticket->source()) : Strings();
+      used.insert(used.end(), held.begin(), held.end());
+      used.insert(used.end(), written.begin(), written.end());
+      return lanes_.enter(std::move(used), ticket, [=, this] { bind_and_run(call, written); });
+    }
+    if (failure) return ending(call, {})(*failure);
+    pins().pin(bindings);
+    if (written.empty()) return runs_.start(ticket, std::move(bindings), nullptr);
+    lanes_.enter(written, ticket,
+                 [=, this] { runs_.start(call.ticket, bindings, occupy(call, written)); });
+  }
+
+  void bind_and_run(const Call& call, const Strings& written) {
+    graph::Bindings bindings;
+    const Failure failure = attempt([&] {
+      bindings = graph::bind_names(*run_in(call.ticket->request()), [&](const std::string& name) {
+        return parts().directory.find(name);
+      });
+    });
+    if (failure) return ending(call, {})(*failure);
+    pins().pin(bindings);
+    runs_.start(call.ticket, std::move(bindings), occupy(call, written));
+  }
+
+  Finish occupy(const Call& call, const Strings& names) {
+    std::vector<std::function<void()>> exits;
+    for (const std::string& name : names) {
+      exits.push_back(lanes_.occupy(name, call.ticket->request()));
+    }
+    return ending(call, std::move(exits));
   }
 
   /// Sends on a request that takes one step.
@@ -138,6 +185,18 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     return later;
   }
 
+  Later<Failure> perform(Chore chore) override {
+    Later<Failure> later;
+    const DeviceActor& device = devices_[chore.device];
+    request(device, caf::infinite, Errand{.chore = std::move(chore)})
+        .then(
+            [later](Answer& answer) {
+              later.set(first_failure({&answer, 1}));
+            },
+            [later](caf::error&) { later.set(stopped()); });
+    return later;
+  }
+
   Later<Failure> log(Transaction transaction) override {
     Later<Failure> later;
     request(log_, caf::infinite, Commit{std::move(transaction)})
@@ -148,17 +207,23 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
 
   Later<Failure> run(std::chrono::nanoseconds estimate, std::function<void()> work) override {
     Later<Failure> later;
-    const auto attempt = [work = std::move(work)]() -> Failure {
-      try {
-        work();
-        return std::nullopt;
-      } catch (...) {
-        return current_error();
-      }
-    };
-    run_job(*this, estimate, attempt, [later](Failure failure) { later.set(std::move(failure)); });
+    run_job(
+        *this, estimate, [work = std::move(work)] { return attempt(work); },
+        [later](Failure failure) { later.set(std::move(failure)); });
     return later;
   }
+
+  Timer::Alarm at(Deadline time, std::function<void()> then) override {
+    return parts().timer.set(time, [self = address(), then = std::move(then)] {
+      const auto actor = caf::actor_cast<caf::strong_actor_ptr>(self);
+      if (!actor) return;
+      Turn turn(actor->get()->home_system());
+      post(actor->get(), JobDone{then}, turn);
+      turn.take({}, [] { return true; });
+    });
+  }
+
+  void forget_graph(std::uint64_t version) override { runs_.forget(version); }
 
   [[nodiscard]] const DeviceActor& device_of(const Record& record, std::uint32_t shard) const {
     return devices_[device_index(parts().stores, record.devices[shard])];
@@ -166,7 +231,9 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
 
   std::vector<DeviceActor> devices_;
   LogActor log_;
-  std::map<std::string, Lane> lanes_;
+  Lanes lanes_;
+  Executor executor_{static_cast<Steps&>(*this)};
+  Runs runs_{static_cast<Steps&>(*this), executor_};
   std::optional<Backups> backups_{static_cast<Steps&>(*this)};
 };
 

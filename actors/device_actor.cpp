@@ -9,6 +9,15 @@
 namespace roost {
 namespace {
 
+Answer do_chore(Store& store, std::function<void(Store&)>& work) {
+  const Failure failure = attempt([&] {
+    const Store::Scope scope(store);
+    // What it has captured may be the device's, so that goes inside the scope too.
+    std::exchange(work, nullptr)(store);
+  });
+  return failure ? Answer{*failure} : Answer{};
+}
+
 class DeviceOwner final : public DeviceActor::base {
  public:
   DeviceOwner(caf::actor_config& config, Store* store, std::atomic<std::uint64_t>* batches)
@@ -24,7 +33,7 @@ class DeviceOwner final : public DeviceActor::base {
             },
             [this](Errand& errand) {
               auto promise = make_response_promise<Answer>();
-              queue_.push(errand,
+              queue_.push(std::move(errand),
                           [promise](Answer answer) mutable { promise.deliver(std::move(answer)); });
               start_batch();
               return promise;
@@ -37,13 +46,17 @@ class DeviceOwner final : public DeviceActor::base {
   void start_batch() {
     if (is_busy_) return;
     Batch batch = queue_.pop();
-    if (batch.calls.empty()) return;
+    if (batch.receivers.empty()) return;
     is_busy_ = true;
     ++*batches_;
-    const auto estimate = store_->estimate(batch.calls[0]);
+    const auto estimate =
+        batch.calls.empty() ? batch.chore.estimate : store_->estimate(batch.calls[0]);
     run_job(
         *this, estimate,
-        [store = store_, calls = std::move(batch.calls)] { return store->execute(calls); },
+        [store = store_, calls = std::move(batch.calls),
+         work = std::move(batch.chore.work)]() mutable {
+          return calls.empty() ? std::vector{do_chore(*store, work)} : store->execute(calls);
+        },
         [this, receivers = std::move(batch.receivers)](std::vector<Answer> answers) {
           // Answers leave in order, and starting a batch may answer calls that have timed out.
           for (std::size_t i = 0; i < answers.size(); ++i) receivers[i](std::move(answers[i]));

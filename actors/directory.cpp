@@ -7,21 +7,43 @@
 
 namespace roost {
 
+namespace {
+
+/// Calls `use` with each name that a request holds, if it holds any.
+template <class Use>
+void for_held_names(const Request& request, Use use) {
+  const auto* run = std::get_if<Run>(&request);
+  if (run == nullptr) return use(name_in(request));
+  for (const Persist& persist : run->options.persist) use(persist.name);
+}
+
+}  // namespace
+
+Error wrong_kind(const Record& record, ObjectKind wanted) {
+  const auto noun = [](ObjectKind kind) {
+    return kind == ObjectKind::sparse ? "sparse tensor" : to_string(kind);
+  };
+  return {ErrorKind::conflict,
+          fmt::format("{} is a {}, not a {}", quote(record.name), noun(record.kind), noun(wanted))};
+}
+
 std::optional<Error> refusal(const Record* record, const Request& request) {
-  const std::string& name = name_in(request);
   if (record == nullptr) {
-    if (is_any_of<Put, CreateTable>(request)) return std::nullopt;
-    return Error(ErrorKind::not_found, fmt::format("there is no object named {}", quote(name)));
+    if (is_any_of<Put, CreateTable, PutGraph>(request)) return std::nullopt;
+    return Error(ErrorKind::not_found,
+                 fmt::format("there is no object named {}", quote(name_in(request))));
   }
   ObjectKind wanted = ObjectKind::table;
   if (const auto* put = std::get_if<Put>(&request)) {
-    wanted = std::holds_alternative<Tuple>(put->value) ? ObjectKind::tuple : ObjectKind::tensor;
+    wanted = kind_of(put->value);
   } else if (is_any_of<Get>(request)) {
-    wanted = record->kind == ObjectKind::tuple ? ObjectKind::tuple : ObjectKind::tensor;
+    const bool is_value = record->kind != ObjectKind::table && record->kind != ObjectKind::graph;
+    wanted = is_value ? record->kind : ObjectKind::tensor;
+  } else if (is_any_of<PutGraph, Run, Explain>(request)) {
+    wanted = ObjectKind::graph;
   }
   if (record->kind == wanted || is_any_of<Info, Delete>(request)) return std::nullopt;
-  return Error(ErrorKind::conflict, fmt::format("{} is a {}, not a {}", quote(name),
-                                                to_string(record->kind), to_string(wanted)));
+  return wrong_kind(*record, wanted);
 }
 
 SharedRecord Directory::find(const std::string& name) const {
@@ -45,25 +67,29 @@ std::vector<SharedRecord> Directory::list(const std::string& prefix) const {
   return records;
 }
 
-void Directory::bind(const SharedRecord& record) {
-  Entry entry{record};
-  std::vector<SharedTicket> satisfied;
+void Directory::bind(std::span<const SharedRecord> records) {
+  std::vector<Entry> entries;
+  std::vector<std::pair<SharedTicket, Version>> satisfied;
   {
     const std::lock_guard lock(mutex_);
-    if (record->expires) {
-      entry.expiry = timer_.set(Deadline::clock::now() + (*record->expires - Record::Clock::now()),
-                                [this, record] { on_expiry_(*record); });
-    }
-    std::swap(entries_[record->name], entry);
-    for (auto [wait, end] = waits_.equal_range(record->name); wait != end;) {
-      if (std::get<Wait>(wait->second->request()).newer_than < record->version) {
-        satisfied.push_back(std::move(waits_.extract(wait++).mapped()));
-      } else {
-        ++wait;
+    for (const SharedRecord& record : records) {
+      Entry& entry = entries.emplace_back(Entry{record});
+      if (record->expires) {
+        const auto left = *record->expires - Record::Clock::now();
+        entry.expiry =
+            timer_.set(Deadline::clock::now() + left, [this, record] { on_expiry_(*record); });
+      }
+      std::swap(entries_[record->name], entry);
+      for (auto [wait, end] = waits_.equal_range(record->name); wait != end;) {
+        if (std::get<Wait>(wait->second->request()).newer_than < record->version) {
+          satisfied.emplace_back(waits_.extract(wait++).mapped(), Version{record->version});
+        } else {
+          ++wait;
+        }
       }
     }
   }
-  for (const SharedTicket& ticket : satisfied) ticket->answer(Version{record->version});
+  for (const auto& [ticket, version] : satisfied) ticket->answer(version);
 }
 
 void Directory::unbind(const std::string& name) {
@@ -71,10 +97,34 @@ void Directory::unbind(const std::string& name) {
   entries_.erase(name);
 }
 
+void Directory::hold(const Ticket& ticket) {
+  const std::lock_guard lock(mutex_);
+  for_held_names(ticket.request(), [&](const std::string& name) {
+    ++holds_[{ticket.source(), name}];
+  });
+}
+
 void Directory::release(const Ticket& ticket) {
   const std::lock_guard lock(mutex_);
-  const auto hold = holds_.find({name_in(ticket.request()), ticket.source()});
-  if (--hold->second == 0) holds_.erase(hold);
+  for_held_names(ticket.request(), [&](const std::string& name) {
+    const auto hold = holds_.find({ticket.source(), name});
+    if (--hold->second == 0) holds_.erase(hold);
+  });
+}
+
+bool Directory::is_held(std::uint64_t source, const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return holds_.contains({source, name});
+}
+
+Strings Directory::held_by(std::uint64_t source) const {
+  const std::lock_guard lock(mutex_);
+  Strings names;
+  for (auto hold = holds_.lower_bound({source, ""});
+       hold != holds_.end() && hold->first.first == source; ++hold) {
+    names.push_back(hold->first.second);
+  }
+  return names;
 }
 
 void Directory::await(const SharedTicket& ticket) {

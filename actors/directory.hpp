@@ -11,6 +11,8 @@
 
 namespace roost {
 
+Error wrong_kind(const Record& record, ObjectKind wanted);
+
 /// Why a request cannot go ahead: the name is free, or holds the wrong kind of object.
 std::optional<Error> refusal(const Record* record, const Request& request);
 
@@ -25,7 +27,8 @@ class Directory {
   /// Even if it has expired, since its data is still there.
   [[nodiscard]] SharedRecord find_any(const std::string& name) const;
   [[nodiscard]] std::vector<SharedRecord> list(const std::string& prefix) const;
-  void bind(const SharedRecord& record);
+  /// All at one moment.
+  void bind(std::span<const SharedRecord> records);
   void unbind(const std::string& name);
 
   /// Calls `send(record, is_behind)`, where `is_behind` says that an earlier request of the same
@@ -34,12 +37,16 @@ class Directory {
   template <class Send>
   void route(const Ticket& ticket, const std::string& name, Send send) {
     const std::lock_guard lock(mutex_);
-    const bool is_behind = !holds_.empty() && holds_.contains({name, ticket.source()});
-    if (send(live(name), is_behind)) ++holds_[{name, ticket.source()}];
+    const bool is_behind = !holds_.empty() && holds_.contains({ticket.source(), name});
+    if (send(live(name), is_behind)) ++holds_[{ticket.source(), name}];
   }
 
+  /// For a `Run`, which holds the names that it persists.
+  void hold(const Ticket& ticket);
   /// Ends a hold, once the request can no longer be overtaken.
   void release(const Ticket& ticket);
+  [[nodiscard]] bool is_held(std::uint64_t source, const std::string& name) const;
+  [[nodiscard]] Strings held_by(std::uint64_t source) const;
 
   /// Answers a `Wait` now, or when the name is bound.
   void await(const SharedTicket& ticket);
@@ -59,7 +66,7 @@ class Directory {
   std::function<void(const Record&)> on_expiry_;
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
-  std::map<std::pair<std::string, std::uint64_t>, std::size_t> holds_;
+  std::map<std::pair<std::uint64_t, std::string>, std::size_t> holds_;
   std::multimap<std::string, SharedTicket> waits_;
   std::optional<Error> no_more_waits_;
 };

@@ -7,7 +7,9 @@
 #include <caf/send.hpp>
 #include <condition_variable>
 
+#include "actors/compile_gate.hpp"
 #include "actors/messages.hpp"
+#include "actors/persist.hpp"
 #include "core/fail.hpp"
 #include "core/requests.hpp"
 #include "core/spin.hpp"
@@ -32,13 +34,14 @@ struct Actors {
         disk(std::move(opened_disk)),
         stores(stores_on(std::move(opened), host)),
         restored(disk ? restore(*disk, stores) : Restored{}),
-        // A thread for each device's job, one for the log, and the rest for large writes, backups,
-        // merges and busy actors. The other policy polls.
+        runtime(addresses_of(stores)),
+        // A thread for each device's job and each compilation, one for the log, and the rest for
+        // large writes, backups, merges and busy actors. The other policy polls.
         system(config.set("scheduler.policy", caf::atom("sharing"))
-                   .set("scheduler.max-threads", stores.size() + 8)) {
+                   .set("scheduler.max-threads", stores.size() + CompileGate::most_at_once + 8)) {
     for (const auto& store : stores) devices.push_back(spawn_device_actor(system, *store, batches));
     log = spawn_log_actor(system, disk.get());
-    coordinator = spawn_coordinator(system, {stores, directory, timer, disk.get()},
+    coordinator = spawn_coordinator(system, {stores, directory, timer, disk.get(), runtime, meters},
                                     restored.last_version, devices, log);
     // CAF leaves a reference on this thread, for which closing on any other would wait for ever.
     caf::logger::set_current_actor_system(nullptr);
@@ -61,10 +64,18 @@ struct Actors {
     return stores;
   }
 
+  static std::vector<Store*> addresses_of(const Stores& stores) {
+    std::vector<Store*> addresses;
+    for (const auto& store : stores) addresses.push_back(store.get());
+    return addresses;
+  }
+
   HostBudget host;
   std::unique_ptr<Disk> disk;
   Stores stores;
   Restored restored;
+  graph::Runtime runtime;
+  GraphMeters meters;
   std::atomic<std::uint64_t> batches = 0;
   caf::actor_system_config config;
   caf::actor_system system;
@@ -80,8 +91,9 @@ class Engine final : public Endpoint {
       : directory_(timer_, [this](const Record& expired) { remove_expired(expired); }),
         actors_(std::make_unique<Actors>(std::move(devices), host_budget_bytes, std::move(disk),
                                          timer_, directory_)) {
-    for (const SharedRecord& record : std::exchange(actors_->restored.records, {}))
-      directory_.bind(record);
+    const std::vector<SharedRecord> records = std::exchange(actors_->restored.records, {});
+    for (const SharedRecord& record : records) actors_->meters.open(*record);
+    directory_.bind(records);
   }
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -89,7 +101,7 @@ class Engine final : public Endpoint {
 
   void submit(Request request, const CallOptions& options, Callback done) override {
     const InsideNode inside;
-    const SharedTicket ticket = admit(std::move(request), options.source, std::move(done));
+    const SharedTicket ticket = admit(std::move(request), options, std::move(done));
     if (!ticket) return;
     serve(ticket, true, submit_patience);
     if (ticket->is_answered()) return;
@@ -102,7 +114,7 @@ class Engine final : public Endpoint {
     Awaited<Reply> reply;
     std::weak_ptr<Ticket> pending;
     const auto done = [&](Reply value) { reply.set(std::move(value)); };
-    if (const SharedTicket ticket = admit(std::move(request), options.source, done)) {
+    if (const SharedTicket ticket = admit(std::move(request), options, done)) {
       // Work that is taken on cannot be left, and may take far longer than was estimated.
       serve(ticket, false,
             std::min(call_patience, (options.deadline - Deadline::clock::now()) / 100));
@@ -123,6 +135,11 @@ class Engine final : public Endpoint {
   void close() override {
     const std::lock_guard one_closer(close_mutex_);
     directory_.end_waits(closed());
+    if (actors_) {
+      Turn turn(actors_->system);
+      post(actors_->coordinator, Closing{}, turn);
+      turn.take({}, [] { return true; });
+    }
     {
       std::unique_lock lock(mutex_);
       closed_ = true;
@@ -136,7 +153,7 @@ class Engine final : public Endpoint {
   static Error closed() { return {ErrorKind::unavailable, "the node is closed"}; }
 
   /// Null if the request has been refused. The node stays open while anyone holds the ticket.
-  SharedTicket admit(Request request, std::uint64_t source, Callback done,
+  SharedTicket admit(Request request, const CallOptions& options, Callback done,
                      std::size_t limit = Limits::pending_requests) {
     std::unique_lock lock(mutex_);
     if (closed_ || pending_ >= limit) {
@@ -154,7 +171,7 @@ class Engine final : public Endpoint {
       const std::lock_guard leaving(engine->mutex_);
       if (--engine->pending_ == 0 && engine->closed_) engine->drained_.notify_all();
     });
-    return std::make_shared<Ticket>(std::move(request), source, std::move(done), std::move(place));
+    return std::make_shared<Ticket>(std::move(request), options, std::move(done), std::move(place));
   }
 
   /// Only a caller that does not wait can send a later request that would overtake this one.
@@ -168,6 +185,12 @@ class Engine final : public Endpoint {
         ticket->answer(stats());
       } else if (is_any_of<ReadBackup>(request)) {
         post(actors_->coordinator, Call{ticket}, turn);
+      } else if (const Run* run = run_in(request)) {
+        check_names(*run);
+        const bool holds =
+            may_be_overtaken && is_any_of<Run>(request) && !run->options.persist.empty();
+        if (holds) directory_.hold(*ticket);
+        post(actors_->coordinator, Call{.ticket = ticket, .holds = holds}, turn);
       } else {
         check_name("object", name_in(request));
         route(ticket, may_be_overtaken, turn);
@@ -212,7 +235,7 @@ class Engine final : public Endpoint {
   void remove_expired(const Record& record) {
     const auto ignore = [](const Reply&) {};
     if (const SharedTicket ticket =
-            admit(Delete{record.name, record.version}, 0, ignore, SIZE_MAX)) {
+            admit(Delete{record.name, record.version}, {}, ignore, SIZE_MAX)) {
       serve(ticket, false, submit_patience);
     }
   }
@@ -229,7 +252,10 @@ class Engine final : public Endpoint {
                 {},
                 actors_->host.budget_bytes(),
                 actors_->host.used_bytes(),
-                actors_->disk ? actors_->disk->commits() : 0};
+                actors_->disk ? actors_->disk->commits() : 0,
+                actors_->runtime.plans(),
+                actors_->runtime.compilations(),
+                actors_->meters.read()};
     for (const auto& store : actors_->stores) stats.devices.push_back(store->stats());
     return stats;
   }

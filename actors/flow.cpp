@@ -25,4 +25,21 @@ Failure first_failure(std::span<const Answer> answers) {
   return std::nullopt;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
+Later<Failure> all_of(std::vector<Later<Failure>> steps) {
+  Failure first;
+  for (const Later<Failure>& step : steps) {
+    const Failure failure = co_await step;
+    if (!first) first = failure;
+  }
+  co_return first;
+}
+
+Later<Failure> Steps::perform(std::vector<Chore> chores) {
+  std::vector<Later<Failure>> begun;
+  begun.reserve(chores.size());
+  for (Chore& chore : chores) begun.push_back(perform(std::move(chore)));
+  return all_of(std::move(begun));
+}
+
 }  // namespace roost

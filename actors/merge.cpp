@@ -2,22 +2,15 @@
 #include "actors/merge.hpp"
 
 #include <algorithm>
-#include <queue>
 
 #include "actors/flow.hpp"
 #include "core/overloaded.hpp"
-#include "device/scoring.hpp"
 #include "store/inputs.hpp"
+#include "store/merge_hits.hpp"
+#include "store/picks.hpp"
 
 namespace roost {
 namespace {
-
-/// Where an item of the merged reply comes from.
-struct Pick {
-  std::uint32_t shard;
-  std::size_t item;
-};
-using Picks = std::vector<Pick>;
 
 template <class Part>
 std::vector<Part> parts_as(std::vector<Answer>& replies) {
@@ -25,22 +18,6 @@ std::vector<Part> parts_as(std::vector<Answer>& replies) {
   parts.reserve(replies.size());
   for (Answer& answer : replies) parts.push_back(std::get<Part>(std::move(answer.reply)));
   return parts;
-}
-
-/// Appends up to `limit` picks from the sorted items that lie in `ranges[shard]`.
-template <class KeyOf>
-void pick_in_order(const std::vector<std::pair<std::size_t, std::size_t>>& ranges, KeyOf key_of,
-                   std::size_t limit, Picks& picks) {
-  const auto later = [&](Pick left, Pick right) { return key_of(right) < key_of(left); };
-  std::priority_queue<Pick, Picks, decltype(later)> heads(later);
-  for (std::uint32_t shard = 0; shard < ranges.size(); ++shard) {
-    if (ranges[shard].first < ranges[shard].second) heads.push({shard, ranges[shard].first});
-  }
-  for (; limit > 0 && !heads.empty(); --limit) {
-    const Pick head = picks.emplace_back(heads.top());
-    heads.pop();
-    if (head.item + 1 < ranges[head.shard].second) heads.push({head.shard, head.item + 1});
-  }
 }
 
 /// Each shard has answered for its own ids in the order asked, leaving some out.
@@ -55,64 +32,6 @@ Picks pick_as_asked(const Tensor& asked, const std::vector<Part>& parts) {
     if (next[shard] < own.size() && own[next[shard]] == id) picks.push_back({shard, next[shard]++});
   }
   return picks;
-}
-
-/// Picks along the first axis of the tensors that `field` gives for each shard.
-template <class Field>
-Tensor gather(const Picks& picks, Field field) {
-  Shape shape = field(0).shape();
-  shape[0] = std::ssize(picks);
-  Tensor merged(field(0).dtype(), std::move(shape));
-  const std::size_t bytes = merged.bytes() / std::max<std::size_t>(picks.size(), 1);
-  std::byte* out = merged.data();
-  for (const auto [shard, item] : picks)
-    out = std::copy_n(field(shard).data() + item * bytes, bytes, out);
-  return merged;
-}
-
-template <class Part>
-Tensor gather(const Picks& picks, const std::vector<Part>& parts, Tensor Part::*field) {
-  return gather(picks, [&](std::uint32_t shard) -> const Tensor& { return parts[shard].*field; });
-}
-
-template <class Part>
-std::vector<Column> gather_columns(const Picks& picks, std::vector<Part>& parts) {
-  std::vector<Column> columns;
-  for (std::size_t c = 0; c < parts[0].columns.size(); ++c) {
-    Column& column = columns.emplace_back(Column{parts[0].columns[c].name});
-    if (std::holds_alternative<Tensor>(parts[0].columns[c].values)) {
-      column.values = gather(picks, [&](std::uint32_t shard) -> const Tensor& {
-        return std::get<Tensor>(parts[shard].columns[c].values);
-      });
-      continue;
-    }
-    Strings& texts = column.values.emplace<Strings>();
-    for (const auto [shard, item] : picks) {
-      texts.push_back(std::move(std::get<Strings>(parts[shard].columns[c].values)[item]));
-    }
-  }
-  return columns;
-}
-
-Hits merge_hits(const Search& request, Metric metric, std::vector<Hits> parts) {
-  const auto key_of = [&](Pick pick) {
-    Hits& part = parts[pick.shard];
-    return Hit{flip_for_rank(metric, part.all_distances.values<float>()[pick.item]), 0,
-               part.all_ids.values<std::int64_t>()[pick.item]};
-  };
-  Picks picks;
-  std::vector<std::int64_t> offsets{0};
-  std::vector<std::pair<std::size_t, std::size_t>> ranges(parts.size());
-  for (std::size_t query = 0; query < parts[0].size(); ++query) {
-    std::ranges::transform(parts, ranges.begin(), [&](const Hits& part) {
-      const auto own = part.offsets.values<std::int64_t>();
-      return std::pair(own[query], own[query + 1]);
-    });
-    pick_in_order(ranges, key_of, request.options.k, picks);
-    offsets.push_back(std::ssize(picks));
-  }
-  return {std::move(offsets), gather(picks, parts, &Hits::all_ids),
-          gather(picks, parts, &Hits::all_distances), gather_columns(picks, parts)};
 }
 
 Rows merge_rows(const GetRows& request, std::vector<Rows> parts) {
@@ -169,7 +88,7 @@ Reply merge(const Request& request, const TableSpec& spec, std::vector<Answer> p
   try {
     return std::visit<Reply>(
         Overloaded{[&](const Search& search) {
-                     return merge_hits(search, spec.metric, parts_as<Hits>(parts));
+                     return merge_hits(search.options.k, spec.metric, parts_as<Hits>(parts));
                    },
                    [&](const GetRows& get) { return merge_rows(get, parts_as<Rows>(parts)); },
                    [&](const Distances& distances) {

@@ -26,6 +26,9 @@ struct Call {
   bool holds = false;
 };
 
+/// Tells the coordinator that the node waits to close, so nothing should be delayed.
+struct Closing {};
+
 struct Commit {
   Transaction transaction;
 };
@@ -44,6 +47,7 @@ struct JobDone {
 // These never leave the process.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(roost::DirectCall)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(roost::Call)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(roost::Closing)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(roost::Errand)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(roost::Answer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(roost::Commit)
@@ -57,7 +61,8 @@ using DeviceActor =
                      caf::reacts_to<JobDone>>;
 using LogActor =
     caf::typed_actor<caf::replies_to<Commit>::with<Committed>, caf::reacts_to<JobDone>>;
-using CoordinatorActor = caf::typed_actor<caf::reacts_to<Call>, caf::reacts_to<JobDone>>;
+using CoordinatorActor =
+    caf::typed_actor<caf::reacts_to<Call>, caf::reacts_to<Closing>, caf::reacts_to<JobDone>>;
 
 DeviceActor spawn_device_actor(caf::actor_system& system, Store& store,
                                std::atomic<std::uint64_t>& batches);

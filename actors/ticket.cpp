@@ -7,7 +7,6 @@
 #include "core/overloaded.hpp"
 #include "core/requests.hpp"
 #include "core/text.hpp"
-#include "store/record.hpp"
 
 namespace roost {
 namespace {
@@ -24,20 +23,69 @@ bool borrows(const std::optional<Tensor>& tensor) {
   return tensor && borrows(*tensor);
 }
 
-bool borrows(const std::vector<Column>& columns) {
-  return std::ranges::any_of(columns, [](const Column& column) {
-    const auto* numbers = std::get_if<Tensor>(&column.values);
-    return numbers != nullptr && borrows(*numbers);
-  });
+bool borrows(const Sparse& sparse) {
+  return borrows(sparse.indices) || borrows(sparse.values);
+}
+
+bool borrows(const GraphSpec& spec);
+bool borrows(const Field& field);
+bool borrows(const Column& column);
+bool borrows(const Argument& argument);
+bool borrows(const Attribute& attribute);
+
+bool borrows(const Constant& constant) {
+  return borrows(constant.value);
+}
+
+bool borrows(const OnnxModel& model) {
+  return borrows(model.bytes);
+}
+
+template <class Plain>
+bool borrows(const Plain& /*has_no_tensor*/) {
+  return false;
+}
+
+template <class T>
+bool borrows(const std::vector<T>& items) {
+  return std::ranges::any_of(items, [](const T& item) { return borrows(item); });
+}
+
+template <class... Kinds>
+bool borrows(const std::variant<Kinds...>& any) {
+  return std::visit([](const auto& value) { return borrows(value); }, any);
+}
+
+bool borrows(const Field& field) {
+  return borrows(field.tensor);
+}
+
+bool borrows(const Column& column) {
+  return borrows(column.values);
+}
+
+bool borrows(const Argument& argument) {
+  return borrows(argument.value);
+}
+
+bool borrows(const Attribute& attribute) {
+  return borrows(attribute.value);
+}
+
+bool borrows(const GraphSpec& spec) {
+  return borrows(spec.constants) ||
+         std::ranges::any_of(spec.nodes, [](const Node& node) { return borrows(node.attributes); });
 }
 
 bool borrows_memory(const Request& request) {
+  if (const Run* run = run_in(request)) return borrows(run->graph) || borrows(run->inputs);
   return std::visit(
       Overloaded{
-          [](const Put& put) {
-            return std::ranges::any_of(tensors_of(put.value), [](const AnyTensor& any) {
-              return std::visit([](const auto& tensor) { return borrows(tensor); }, any);
-            });
+          [](const Put& put) { return borrows(put.value); },
+          [](const PutGraph& put) {
+            return borrows(put.graph) ||
+                   std::ranges::any_of(put.options.warm,
+                                       [](const Example& one) { return borrows(one.inputs); });
           },
           [](const Upsert& up) {
             return borrows(up.ids) || borrows(up.vectors) || borrows(up.columns);
@@ -55,29 +103,34 @@ bool borrows_memory(const Request& request) {
 
 }  // namespace
 
-Ticket::Ticket(Request request, std::uint64_t source, Callback done, std::shared_ptr<void> place)
+Ticket::Ticket(Request request, const CallOptions& options, Callback done,
+               std::shared_ptr<void> place)
     : place_(std::move(place)),
       request_(std::make_shared<const Request>(std::move(request))),
-      source_(source),
+      source_(options.source),
+      deadline_(options.deadline),
       done_(std::move(done)) {}
 
-bool Ticket::begin() {
-  State state = State::waiting;
-  return state_.compare_exchange_strong(state, State::running) || state == State::running;
+bool Ticket::borrow() {
+  std::uint32_t state = state_;
+  do {
+    if ((state & (answered | overdue)) != 0) return false;
+  } while (!state_.compare_exchange_weak(state, state + borrower));
+  return true;
+}
+
+void Ticket::give_back() {
+  if ((state_ -= borrower) == overdue) answer(timed_out(*request_));
 }
 
 void Ticket::answer(Reply reply) {
-  if (state_.exchange(State::answered) == State::answered) return;
+  if ((state_.fetch_or(answered) & answered) != 0) return;
   std::exchange(done_, nullptr)(std::move(reply));
 }
 
 void Ticket::expire() {
-  State state = State::waiting;
-  if (state_.compare_exchange_strong(state, State::answered)) {
-    std::exchange(done_, nullptr)(timed_out(*request_));
-  } else if (state == State::running && !borrows_memory(*request_)) {
-    answer(timed_out(*request_));
-  }
+  const bool is_borrowed = state_.fetch_or(overdue) >= borrower;
+  if (!is_borrowed || !borrows_memory(*request_)) answer(timed_out(*request_));
 }
 
 Error timed_out(const Request& request) {

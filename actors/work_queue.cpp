@@ -25,18 +25,20 @@ Batch WorkQueue::pop() {
   Batch batch;
   const auto take = [&](Waiting& waiting) {
     auto [errand, receiver] = std::move(waiting);
-    if (errand.ticket && !errand.ticket->begin())
+    if (errand.ticket && !errand.ticket->borrow())
       return receiver({timed_out(*errand.call.request)});
-    batch.calls.push_back(std::move(errand.call));
+    if (errand.call.request) batch.calls.push_back(std::move(errand.call));
+    batch.chore = std::move(errand.chore);
     batch.receivers.push_back(std::move(receiver));
   };
-  for (; batch.calls.empty() && !waiting_.empty(); waiting_.pop_front()) take(waiting_.front());
+  for (; batch.receivers.empty() && !waiting_.empty(); waiting_.pop_front()) take(waiting_.front());
   if (batch.calls.empty() || !is_any_of<Search>(*batch.calls[0].request)) return batch;
 
   std::int64_t room = queries_per_batch - query_count(batch.calls[0]);
   std::size_t seen = 0;
   for (; room > 0 && seen < std::min(waiting_.size(), most_considered); ++seen) {
     const ShardCall& call = waiting_[seen].errand.call;
+    if (!call.request) continue;
     const Request& request = *call.request;
     if (can_share_scan(batch.calls[0], call) && query_count(call) <= room) {
       room -= query_count(call);
@@ -47,7 +49,9 @@ Batch WorkQueue::pop() {
     }
   }
   const auto end = waiting_.begin() + static_cast<std::ptrdiff_t>(seen);
-  const auto taken = [](const Waiting& waiting) { return waiting.errand.call.request == nullptr; };
+  const auto taken = [](const Waiting& waiting) {
+    return !waiting.errand.call.request && !waiting.errand.chore.work;
+  };
   waiting_.erase(std::remove_if(waiting_.begin(), end, taken), end);
   return batch;
 }

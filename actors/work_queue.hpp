@@ -10,10 +10,11 @@ namespace roost {
 
 using Receiver = std::function<void(Answer)>;
 
-/// Calls, and who gets the answer to each.
+/// Calls or one chore, and who gets the answer to each.
 struct Batch {
   std::vector<ShardCall> calls;
   std::vector<Receiver> receivers;
+  Chore chore;
 };
 
 class WorkQueue {

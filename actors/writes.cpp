@@ -28,56 +28,65 @@ void confirm_table(const CreateTable& create, const TableSpec& existing) {
   }
 }
 
-/// What a name stood for and what it will. Either may be null, and they may be the same.
-struct Rebinding {
-  SharedRecord before;
-  SharedRecord after;
-};
+SharedRecord complete(Steps& steps, Record after) {
+  if (after.devices.empty())
+    after.devices = spread(steps.parts().stores, after.place, after.table.shards);
+  after.durable = after.durable && steps.parts().disk != nullptr;
+  after.version = steps.next_version();
+  return std::make_shared<const Record>(std::move(after));
+}
+
+const Record* if_live(const SharedRecord& record) {
+  return record && !record->has_expired() ? record.get() : nullptr;
+}
 
 Rebinding plan(Steps& steps, const Request& request) {
+  if (const auto* put = std::get_if<Put>(&request)) {
+    Rebinding change = plan_put(steps, record_for(*put), put->options);
+    if (change.after->durable) change.data = tensors_of(put->value);
+    return change;
+  }
   const SharedRecord before = steps.parts().directory.find_any(name_in(request));
   const auto* remove = std::get_if<Delete>(&request);
   // Naming its version deletes an object even after its ttl, which is how that is done.
   if (remove != nullptr && before && remove->if_version == before->version) return {before};
-  const Record* live = before && !before->has_expired() ? before.get() : nullptr;
+  const Record* live = if_live(before);
   if (const Failure refused = refusal(live, request)) throw Error(*refused);
   if (remove != nullptr) {
     check_version(remove->name, live, remove->if_version);
     return {before};
   }
 
-  Record after;
-  if (const auto* put = std::get_if<Put>(&request)) {
-    after = record_for(*put);
-    check_version(put->name, live, put->options.if_version);
-    after.durable = put->options.durable;
-    if (put->options.device) {
-      after.devices = {named_device(steps.parts().stores, *put->options.device)};
-    } else if (live != nullptr) {
-      after.devices = live->devices;
-      after.device_was_named = live->device_was_named;
-    }
-  } else {
-    const auto& create = std::get<CreateTable>(request);
-    check_spec(create.spec);
-    if (live != nullptr) {
-      confirm_table(create, live->table);
-      return {before, before};
-    }
-    after = {.name = create.name,
-             .kind = ObjectKind::table,
-             .table = create.spec,
-             .durable = create.spec.durable};
+  const auto& create = std::get<CreateTable>(request);
+  check_spec(create.spec);
+  if (live != nullptr) {
+    confirm_table(create, live->table);
+    return {before, before};
   }
-  if (after.devices.empty())
-    after.devices = spread(steps.parts().stores, after.place, after.table.shards);
-  after.durable = after.durable && steps.parts().disk != nullptr;
-  after.version = steps.next_version();
-  return {before, std::make_shared<const Record>(std::move(after))};
+  return {before, complete(steps, {.name = create.name,
+                                   .kind = ObjectKind::table,
+                                   .table = create.spec,
+                                   .durable = create.spec.durable})};
 }
 
-Later<std::vector<Answer>> free_memory(Steps& steps, const SharedRecord& record) {
-  return steps.ask(errands_for(std::make_shared<Request>(Delete{}), record, Step::whole, nullptr));
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
+Later<Failure> free_object(Steps& steps, SharedRecord record) {
+  const auto removed =
+      steps.ask(errands_for(std::make_shared<Request>(Delete{}), record, Step::whole, nullptr));
+  co_await removed;
+  const std::uint64_t version = record->version;
+  std::vector<Chore> chores;
+  for (std::size_t device = 0; device < steps.parts().stores.size(); ++device) {
+    if (!steps.parts().stores[device]->has_derived(version)) continue;
+    chores.push_back({device, {}, [version](Store& store) { store.drop_derived(version); }});
+  }
+  const auto dropped = steps.perform(std::move(chores));
+  co_await dropped;
+  if (!record->graph) co_return std::nullopt;
+  steps.forget_graph(version);
+  const auto forgotten =
+      steps.run(std::chrono::milliseconds(1), [&] { steps.parts().runtime.forget(version); });
+  co_return co_await forgotten;
 }
 
 Later<Failure> write_ahead(Steps& steps, Binding binding) {
@@ -92,62 +101,114 @@ Later<Failure> write_ahead(Steps& steps, Binding binding) {
   });
 }
 
+Later<Failure> log_changes(Steps& steps, std::vector<Rebinding>& changes) {
+  Transaction log;
+  Failure failure;
+  std::vector<std::uint64_t> written_ahead;
+  std::size_t logged_bytes = 0;
+  for (std::size_t i = 0; i < changes.size() && !failure; ++i) {
+    const SharedRecord& before = changes[i].before;
+    const SharedRecord& after = changes[i].after;
+    if (before && before->durable) log.emplace_back(Removal{before});
+    if (!after || !after->durable) continue;
+    Binding binding{after, std::move(changes[i].data)};
+    if (logged_bytes + after->field_bytes() > ahead_bytes) {
+      const auto written = write_ahead(steps, std::exchange(binding, Binding{after}));
+      failure = co_await written;
+      if (!failure) written_ahead.push_back(after->version);
+    } else {
+      logged_bytes += after->field_bytes();
+    }
+    log.emplace_back(std::move(binding));
+  }
+  const bool is_tried = !failure && !log.empty();
+  if (is_tried) {
+    const auto logged = steps.log(std::move(log));
+    const Failure refused = co_await logged;
+    // The next start drops an expired object in any case.
+    if (changes[0].after || !changes[0].before->has_expired()) failure = refused;
+  }
+
+  // After any other failure the records may be on disk, and then need their data.
+  if (failure && (!is_tried || failure->kind() == ErrorKind::exhausted) && !written_ahead.empty()) {
+    const auto discarded = steps.run(std::chrono::seconds(1), [&] {
+      for (const std::uint64_t version : written_ahead) steps.parts().disk->discard(version);
+    });
+    co_await discarded;
+  }
+  co_return failure;
+}
+
+void take_effect(const NodeParts& node, const std::vector<Rebinding>& changes) {
+  std::vector<SharedRecord> bound;
+  for (const auto& [before, after, data] : changes) {
+    if (before) node.meters.close(*before);
+    if (after) node.meters.open(*after);
+    after ? bound.push_back(after) : node.directory.unbind(before->name);
+  }
+  node.directory.bind(bound);
+}
+
 }  // namespace
+
+Rebinding plan_put(Steps& steps, Record after, const PutOptions& options) {
+  const SharedRecord before = steps.parts().directory.find_any(after.name);
+  const Record* live = if_live(before);
+  if (live != nullptr && live->kind != after.kind) throw wrong_kind(*live, after.kind);
+  check_version(after.name, live, options.if_version);
+  to_string(options.place);  // Refuses a number that is no place.
+  after.place = options.place;
+  after.durable = options.durable;
+  after.device_was_named = options.device.has_value();
+  if (options.device) {
+    after.devices = {named_device(steps.parts().stores, *options.device)};
+  } else if (live != nullptr) {
+    after.devices = live->devices;
+    after.device_was_named = live->device_was_named;
+  }
+  return {before, complete(steps, std::move(after))};
+}
+
+Later<Failure> commit(Steps& steps, std::vector<Rebinding> changes, Failure failure) {
+  if (!failure) {
+    const auto logged = log_changes(steps, changes);
+    failure = co_await logged;
+  }
+  if (!failure) take_effect(steps.parts(), changes);
+  std::vector<SharedRecord> unused;
+  for (const Rebinding& change : changes) {
+    const SharedRecord& record = failure ? change.after : change.before;
+    if (record && steps.pins().retire(*record)) unused.push_back(record);
+  }
+  const auto freed = free_objects(steps, unused);
+  co_await freed;
+  co_return failure;
+}
+
+Later<Failure> free_objects(Steps& steps, const std::vector<SharedRecord>& records) {
+  std::vector<Later<Failure>> begun;
+  begun.reserve(records.size());
+  for (const SharedRecord& record : records) begun.push_back(free_object(steps, record));
+  return all_of(std::move(begun));
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
 Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
-  Failure failure;
-  Rebinding names;
-  try {
-    names = plan(steps, ticket->request());
-  } catch (...) {
-    failure = current_error();
-  }
-  const SharedRecord& before = names.before;
-  const SharedRecord& after = names.after;
-  if (!failure && !after && !ticket->begin()) failure = timed_out(ticket->request());
-  if (failure || before == after) co_return finish(failure ? Reply(*failure) : Reply(Done{}));
+  std::vector<Rebinding> changes(1);
+  Failure failure = attempt([&] { changes[0] = plan(steps, ticket->request()); });
+  const SharedRecord after = changes[0].after;
+  if (!failure && !after && !ticket->borrow()) failure = timed_out(ticket->request());
+  if (failure) co_return finish(*failure);
+  if (changes[0].before == after) co_return finish(Done{});
 
-  Transaction log;
-  bool is_written_ahead = false;
-  if (before && before->durable) log.emplace_back(Removal{before});
   if (after) {
     const auto stored =
         steps.ask(errands_for(ticket->shared_request(), after, Step::whole, ticket));
     const std::vector<Answer> answers = co_await stored;
     failure = first_failure(answers);
   }
-  if (!failure && after && after->durable) {
-    Binding binding{after};
-    if (const auto* put = std::get_if<Put>(&ticket->request()))
-      binding.data = tensors_of(put->value);
-    if (after->field_bytes() > ahead_bytes) {
-      const auto written = write_ahead(steps, std::exchange(binding, Binding{after}));
-      failure = co_await written;
-      is_written_ahead = !failure;
-    }
-    log.emplace_back(std::move(binding));
-  }
-  if (!failure && !log.empty()) {
-    const auto logged = steps.log(std::move(log));
-    const Failure refused = co_await logged;
-    // The next start drops an expired object in any case.
-    if (after || !before->has_expired()) failure = refused;
-  }
-
-  // After any other failure the record may be on disk, and then needs its data.
-  if (failure && failure->kind() == ErrorKind::exhausted && is_written_ahead) {
-    const auto discarded =
-        steps.run(std::chrono::seconds(1), [&] { steps.parts().disk->discard(after->version); });
-    co_await discarded;
-  }
-
-  if (!failure && after) steps.parts().directory.bind(after);
-  if (!failure && !after) steps.parts().directory.unbind(before->name);
-  if (const SharedRecord& unused = failure ? after : before) {
-    const auto freed = free_memory(steps, unused);
-    co_await freed;
-  }
+  const auto committed = commit(steps, std::move(changes), failure);
+  failure = co_await committed;
   if (failure) co_return finish(*failure);
   finish(is_any_of<Put>(ticket->request()) ? Reply(Version{after->version}) : Reply(Done{}));
 }

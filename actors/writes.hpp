@@ -7,6 +7,24 @@ namespace roost {
 
 using Finish = std::function<void(Reply)>;
 
+/// What a name stood for and what it will. Either may be null, and they may be the same.
+struct Rebinding {
+  SharedRecord before;
+  SharedRecord after;
+  /// The fields of `after`, for the disk.
+  std::vector<AnyTensor> data;
+};
+
+/// Checks that `after` may replace what its name holds, and gives it its version, place and device.
+Rebinding plan_put(Steps& steps, Record after, const PutOptions& options);
+
+/// Logs changes whose new objects are on their devices, lets all take effect together, and frees
+/// the old objects. After a `failure`, or if that fails, it frees the new ones instead.
+Later<Failure> commit(Steps& steps, std::vector<Rebinding> changes, Failure failure);
+
+/// Frees their data, and all that was derived or compiled from it.
+Later<Failure> free_objects(Steps& steps, const std::vector<SharedRecord>& records);
+
 /// A `Put`, `CreateTable` or `Delete`. No other write to the name may be under way.
 Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish);
 

@@ -113,7 +113,8 @@ void encode_data(const Binding& binding, KeySink& sink) {
 std::size_t encoded_bytes(const Change& change) {
   if (const auto* binding = std::get_if<Binding>(&change)) {
     const Record& record = *binding->record;
-    return 256 + 128 * record.fields.size() + (binding->data.empty() ? 0 : record.field_bytes());
+    return 256 + (record.graph ? encode_graph(record).size() : 128 * record.fields.size()) +
+           (binding->data.empty() ? 0 : record.field_bytes());
   }
   const auto* rows = std::get_if<RowChange>(&change);
   if (rows == nullptr) return 0;

@@ -36,6 +36,8 @@ void encode(const Change& change, KeySink& sink);
 void encode_data(const Binding& binding, KeySink& sink);
 std::string encode(const Record& record);
 std::string encode(const NodeState& state);
+/// The fields and the description of a graph, with which its record ends.
+std::string encode_graph(const Record& record);
 
 /// What `encode` writes, nearly.
 std::size_t encoded_bytes(const Change& change);
@@ -50,6 +52,7 @@ std::uint64_t version_in(std::string_view key);
 [[noreturn]] void damaged(std::string_view what);
 
 Record decode_record(std::string_view key, std::string_view value);
+void decode_graph(std::string_view bytes, Record& record);
 NodeState decode_node_state(std::string_view value);
 
 /// Gathers the keys of a shard, in order, into upserts.

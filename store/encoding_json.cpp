@@ -16,6 +16,14 @@ DType dtype_in(const json& object) {
   return parse_dtype(object.at("dtype").get<std::string>());
 }
 
+ObjectKind kind_in(const json& stored) {
+  for (const ObjectKind kind : {ObjectKind::tensor, ObjectKind::tuple, ObjectKind::table,
+                                ObjectKind::graph, ObjectKind::sparse}) {
+    if (stored.at("kind").get<std::string>() == to_string(kind)) return kind;
+  }
+  invalid("its kind is unknown");
+}
+
 TableSpec decode_table(const json& stored) {
   TableSpec table{stored.at("dim"),
                   parse_metric(stored.at("metric").get<std::string>()),
@@ -42,6 +50,8 @@ std::string encode(const Record& record) {
     stored["expires_us"] =
         std::chrono::ceil<microseconds>(record.expires->time_since_epoch()).count();
   }
+  if (record.graph) return stored.dump() + '\0' + encode_graph(record);
+  if (record.kind == ObjectKind::sparse) stored["dense_shape"] = record.dense_shape;
   for (const auto& [name, dtype, shape] : record.fields) {
     stored["fields"].push_back({{"name", name}, {"dtype", to_string(dtype)}, {"shape", shape}});
   }
@@ -62,11 +72,10 @@ std::string encode(const Record& record) {
 Record decode_record(std::string_view key, std::string_view value) {
   Record record{.name = std::string(key.substr(record_prefix.size())), .durable = true};
   try {
-    const json stored = json::parse(value);
+    const std::string_view text = value.substr(0, value.find('\0'));
+    const json stored = json::parse(text);
     record.version = stored.at("version");
-    record.kind = stored.at("kind") == "table"   ? ObjectKind::table
-                  : stored.at("kind") == "tuple" ? ObjectKind::tuple
-                                                 : ObjectKind::tensor;
+    record.kind = kind_in(stored);
     record.place = parse_place(stored.at("place").get<std::string>());
     record.devices = stored.at("devices");
     record.device_was_named = stored.at("device_was_named");
@@ -77,6 +86,12 @@ Record decode_record(std::string_view key, std::string_view value) {
       record.fields.push_back({field.at("name"), dtype_in(field), field.at("shape")});
     }
     if (record.kind == ObjectKind::table) record.table = decode_table(stored.at("table"));
+    if (record.kind == ObjectKind::graph) decode_graph(value.substr(text.size() + 1), record);
+    if (record.kind == ObjectKind::sparse) {
+      record.dense_shape = stored.at("dense_shape").get<Shape>();
+      if (record.fields.size() != 2) invalid("it has no indices and values");
+    }
+    record.index_fields();
     if (std::ssize(record.devices) != record.table.shards) invalid("its shards have no devices");
     if (record.kind == ObjectKind::tensor && record.fields.size() != 1) invalid("it has no shape");
   } catch (const std::exception& error) {

@@ -1,6 +1,9 @@
 // Checks a put, and describes what it stores.
 #include "store/record.hpp"
 
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
 #include <numeric>
 #include <set>
 
@@ -46,12 +49,38 @@ std::size_t Record::field_bytes() const {
                                [](const FieldSpec& field) { return field.bytes(); });
 }
 
+struct Record::FieldIndex : absl::flat_hash_map<std::string, std::size_t> {};
+
+std::optional<std::size_t> Record::find_field(std::string_view wanted) const {
+  if (field_index) {
+    const auto found = field_index->find(absl::string_view(wanted.data(), wanted.size()));
+    return found == field_index->end() ? std::nullopt : std::optional(found->second);
+  }
+  const auto found = std::ranges::find(fields, wanted, &FieldSpec::name);
+  return found == fields.end() ? std::nullopt : std::optional<std::size_t>(found - fields.begin());
+}
+
+void Record::index_fields() {
+  if (fields.size() <= 2) return;
+  const auto index = std::make_shared<FieldIndex>();
+  index->reserve(fields.size());
+  for (std::size_t i = 0; i < fields.size(); ++i) index->emplace(fields[i].name, i);
+  field_index = index;
+}
+
+ObjectKind kind_of(const Value& value) {
+  if (std::holds_alternative<Tuple>(value)) return ObjectKind::tuple;
+  return std::holds_alternative<Sparse>(value) ? ObjectKind::sparse : ObjectKind::tensor;
+}
+
 Record record_for(const Put& put) {
-  Record record{.name = put.name, .place = put.options.place};
-  to_string(record.place);  // Refuses a number that is no place.
+  Record record{.name = put.name, .kind = kind_of(put.value)};
   if (const auto* tuple = std::get_if<Tuple>(&put.value)) {
-    record.kind = ObjectKind::tuple;
     record.fields = specs_of(*tuple);
+    record.index_fields();
+  } else if (const auto* sparse = std::get_if<Sparse>(&put.value)) {
+    record.fields = {spec_of("indices", sparse->indices), spec_of("values", sparse->values)};
+    record.dense_shape = sparse->shape;
   } else {
     record.fields = {spec_of("", tensors_of(put.value)[0])};
   }
@@ -62,7 +91,6 @@ Record record_for(const Put& put) {
     }
     record.expires = Record::Clock::now() + std::chrono::ceil<Record::Clock::duration>(life);
   }
-  record.device_was_named = put.options.device.has_value();
   return record;
 }
 
@@ -70,6 +98,9 @@ std::vector<AnyTensor> tensors_of(const Value& value) {
   std::vector<AnyTensor> tensors;
   std::visit(Overloaded{[&](const Tuple& tuple) {
                           for (const Field& field : tuple) tensors.push_back(field.tensor);
+                        },
+                        [&](const Sparse& sparse) {
+                          tensors = {sparse.indices, sparse.values};
                         },
                         [&](const auto& tensor) { tensors.emplace_back(tensor); }},
              value);

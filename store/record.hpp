@@ -45,6 +45,8 @@ struct Record {
   /// The device of each shard, and whether the writer chose it.
   Strings devices;
   bool device_was_named = false;
+  struct FieldIndex;
+  std::shared_ptr<const FieldIndex> field_index;
 
   [[nodiscard]] bool has_expired() const { return expires && *expires <= Clock::now(); }
   [[nodiscard]] std::size_t field_bytes() const;
@@ -56,7 +58,11 @@ struct Record {
 using SharedRecord = std::shared_ptr<const Record>;
 using AnyTensor = std::variant<Tensor, GpuTensor>;
 
-/// The record that a put asks for, but for its version, device and durability. Throws `invalid`.
+/// The kind of object that a value is stored as.
+ObjectKind kind_of(const Value& value);
+
+/// The record that a put asks for, but for its version, place, device and durability. Throws
+/// `invalid`.
 Record record_for(const Put& put);
 
 /// The tensors of a value, in the order of its record's fields.

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "core/text.hpp"
 #include "device/scratch.hpp"
 #include "roost/limits.hpp"
 #include "store/cells.hpp"
@@ -59,6 +60,24 @@ DistanceMatrix TableShard::distances(const Distances& request) {
                      : device_.distances(storage_.view(), selected.rows,
                                          {queries.values<float>().data(), count});
   return reply;
+}
+
+RowArray TableShard::find_array(const std::string& name) const {
+  if (name == "id") return {id_column, DType::int64, sizeof(std::int64_t)};
+  if (name == "vector") {
+    const TableView& view = storage_.view();
+    return {RowArray::vectors, spec_.dtype, view.dim * view.element_bytes()};
+  }
+  const std::uint32_t column = column_index(spec_, name);
+  const DType dtype = spec_.columns[column].dtype;
+  if (dtype == DType::string) invalid("column {} holds strings, not numbers", quote(name));
+  return {column + 1, dtype, static_cast<std::uint32_t>(size_of(dtype))};
+}
+
+Buffer TableShard::copy_array(RowArray array) {
+  Buffer buffer = device_.pool().allocate(std::size_t{rows()} * array.row_bytes);
+  if (rows() > 0) device_.copy_array(storage_.view(), rows(), array, buffer.data());
+  return buffer;
 }
 
 std::optional<FilterProgram> TableShard::compile(const std::optional<Condition>& where) const {

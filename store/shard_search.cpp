@@ -20,18 +20,17 @@ float worst_key(Metric metric, std::optional<double> radius) {
 
 /// One request of a batch, and the hits that it has so far.
 struct TableShard::Asker {
-  Asker(const TableSpec& spec, const Search& request, std::uint32_t rows, std::size_t place)
-      : place(place),
-        queries(checked_queries(spec, request.queries)),
-        worst(worst_key(spec.metric, request.options.radius)) {
-    const std::int64_t wanted = request.options.k;
+  Asker(const TableSpec& spec, Tensor checked, const SearchOptions& options, std::uint32_t rows,
+        std::size_t place)
+      : place(place), queries(std::move(checked)), worst(worst_key(spec.metric, options.radius)) {
+    const std::int64_t wanted = options.k;
     if (wanted < 1) invalid("k is {}, but must be at least 1", wanted);
     k = std::min<std::int64_t>(wanted, rows);
     if (worst == infinity) {
       if (k > Limits::search_k) invalid("k is {}; the limit is {}", wanted, Limits::search_k);
       check_reply_size(count(), k * sizeof(Hit));
     }
-    for (const std::string& name : request.options.columns) {
+    for (const std::string& name : options.columns) {
       const std::uint32_t column = column_index(spec, name);
       if (std::ranges::count(columns, column) == 0) columns.push_back(column);
     }
@@ -81,17 +80,27 @@ std::vector<std::variant<Hits, Error>> TableShard::search(std::span<const Search
   std::vector<Asker> askers;
   for (std::size_t i = 0; i < requests.size(); ++i) {
     try {
-      askers.emplace_back(spec_, *requests[i], selected.rows.count, i);
+      askers.emplace_back(spec_, checked_queries(spec_, requests[i]->queries), requests[i]->options,
+                          selected.rows.count, i);
     } catch (const Error& error) {
       replies[i] = error;
     }
   }
-  if (selected.rows.count > 0 && !askers.empty()) scan(askers, selected.rows, scratch);
+  if (selected.rows.count > 0 && !askers.empty()) scan(askers, selected.rows, scratch, false);
   for (Asker& asker : askers) replies[asker.place] = reply_to(asker);
   return replies;
 }
 
-void TableShard::scan(std::span<Asker> askers, RowSet rows, Found& found) {
+Hits TableShard::search_on_device(const float* queries, std::int64_t count, std::int64_t k,
+                                  Found& scratch) {
+  if (may_repack(0)) review_centre(nullptr);
+  // A lone asker's values are not read on the host.
+  Asker asker(spec_, Tensor::view(queries, {count, spec_.dim}), {.k = k}, rows(), 0);
+  if (rows() > 0) scan({&asker, 1}, {nullptr, rows()}, scratch, true);
+  return reply_to(asker);
+}
+
+void TableShard::scan(std::span<Asker> askers, RowSet rows, Found& found, bool on_device) {
   SearchGoal goal{1, -infinity};
   std::vector<float> joined;
   for (const Asker& asker : askers) {
@@ -106,7 +115,7 @@ void TableShard::scan(std::span<Asker> askers, RowSet rows, Found& found) {
   for (std::size_t most = rest.size(); !rest.empty();) {
     const auto count = static_cast<std::uint32_t>(std::min(most, rest.size() / spec_.dim));
     try {
-      device_.search(storage_.view(), rows, {rest.data(), count}, goal, found);
+      device_.search(storage_.view(), rows, {rest.data(), count, on_device}, goal, found);
     } catch (const Error& error) {
       // Fewer queries need less scratch, so a nearly full device still answers.
       if (error.kind() != ErrorKind::exhausted || count == 1) throw;

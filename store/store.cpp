@@ -6,6 +6,7 @@
 #include <future>
 
 #include "core/overloaded.hpp"
+#include "core/sparse.hpp"
 #include "core/text.hpp"
 #include "store/disk.hpp"
 #include "store/estimate.hpp"
@@ -17,11 +18,17 @@ namespace {
 /// Idle slabs are kept up to this, or an eighth of what is in use, so that requests find them warm.
 constexpr std::size_t idle_bytes = std::size_t{512} << 20;
 
-Error about(const Record& record, const Error& error) {
-  return {error.kind(), fmt::format("{}: {}", quote(record.name), error.what())};
+GraphInfo describe(const StoredGraph& graph) {
+  GraphInfo info{graph.spec.inputs, {}, graph.spec.nodes.size(), graph.uses, graph.settings};
+  for (const GraphOutput& output : graph.spec.outputs) info.outputs.push_back(output.port);
+  return info;
 }
 
 }  // namespace
+
+Error about(const Record& record, const Error& error) {
+  return {error.kind(), fmt::format("{}: {}", quote(record.name), error.what())};
+}
 
 bool can_share_scan(const ShardCall& first, const ShardCall& second) {
   const auto* one = std::get_if<Search>(first.request.get());
@@ -37,21 +44,29 @@ bool can_share_scan(const ShardCall& first, const ShardCall& second) {
 }
 
 Store::Store(std::unique_ptr<Device> device, HostBudget& host)
-    : device_(std::move(device)), tensors_(*device_, host) {}
+    : device_(std::move(device)),
+      residency_(*device_),
+      tensors_(*device_, host, residency_),
+      derived_(residency_) {}
 
 Store::~Store() = default;
 
+Store::Scope::Scope(Store& store) : store_(store), device_(*store.device_) {}
+
+Store::Scope::~Scope() {
+  BufferPool& pool = store_.device_->pool();
+  pool.trim(std::max(idle_bytes, pool.used_bytes() / 8));
+}
+
 std::vector<Answer> Store::execute(std::span<const ShardCall> batch) {
   try {
-    const Device::Scope scope(*device_);
+    const Scope scope(*this);
     std::vector<Answer> answers;
     if (std::holds_alternative<Search>(*batch[0].request)) {
       answers = search(batch);
     } else {
       answers.push_back(answer(batch[0]));
     }
-    BufferPool& pool = device_->pool();
-    pool.trim(std::max(idle_bytes, pool.used_bytes() / 8));
     return answers;
   } catch (...) {
     if (batch.size() == 1) return {{about(*batch[0].record, current_error())}};
@@ -98,7 +113,8 @@ std::chrono::nanoseconds Store::estimate(const ShardCall& call) const {
 
 std::size_t Store::free_bytes(Place place) const {
   const BufferPool& pool = device_->pool();
-  return place == Place::device ? pool.available_bytes() : pool.budget_bytes() - pool.used_bytes();
+  if (place == Place::device) return pool.available_bytes();
+  return pool.budget_bytes() - pool.used_bytes() + derived_.bytes();
 }
 
 DeviceStats Store::stats() const {
@@ -111,8 +127,12 @@ DeviceStats Store::stats() const {
           pool.driver_allocations(),
           device_->traffic().in,
           device_->traffic().out,
-          tensors_.evictions(),
-          tensors_.promotions()};
+          residency_.evictions(),
+          tensors_.promotions(),
+          device_->traffic().sent,
+          device_->traffic().received,
+          derived_.bytes(),
+          derived_.made()};
 }
 
 Answer Store::answer(const ShardCall& call) {
@@ -124,6 +144,7 @@ Answer Store::answer(const ShardCall& call) {
   return std::visit(
       Overloaded{
           [&](const Put& put) {
+            if (const auto* sparse = std::get_if<Sparse>(&put.value)) check_sparse(*sparse);
             const std::vector<AnyTensor> fields = tensors_of(put.value);
             tensors_.add(record, [&](std::size_t field) { return fields[field]; });
             return Answer{};
@@ -133,6 +154,7 @@ Answer Store::answer(const ShardCall& call) {
           },
           [&](const Info&) { return Answer{info(call)}; },
           [&](const Delete&) {
+            derived_.drop_all(record.version);
             tensors_.remove(record);
             shards_.erase({record.version, call.shard});
             return Answer{};
@@ -189,6 +211,11 @@ ObjectInfo Store::info(const ShardCall& call) {
     info.dtype = record.fields[0].dtype;
     info.shape = record.fields[0].shape;
   }
+  if (record.kind == ObjectKind::sparse) {
+    info.dtype = record.fields[1].dtype;
+    info.shape = record.dense_shape;
+  }
+  if (record.graph) info.graph = describe(*record.graph);
   tensors_.locate(record, info);
   return info;
 }
@@ -198,7 +225,11 @@ Answer Store::write(const Write& request, const ShardCall& call) {
   TableShard& shard = table(call);
   if (call.step == Step::abort) shard.abort();
   if (call.step == Step::whole || call.step == Step::prepare) shard.prepare(request);
-  if (call.step == Step::whole || call.step == Step::commit) return {shard.commit()};
+  if (call.step == Step::whole || call.step == Step::commit) {
+    const Count changed = shard.commit();
+    if (changed.count > 0) derived_.drop_all(call.record->version);
+    return {changed};
+  }
   if (call.step == Step::abort || !call.record->durable) return {};
   return {Done{}, shard.prepared_change()};
 }
@@ -208,8 +239,8 @@ TableShard& Store::add_shard(const Record& record, std::uint32_t shard) {
   return *shards_.emplace(std::pair(record.version, shard), std::move(made)).first->second;
 }
 
-TableShard& Store::table(const ShardCall& call) {
-  TableShard& found = *shards_.at({call.record->version, call.shard});
+TableShard& Store::table(const Record& record, std::uint32_t shard) {
+  TableShard& found = *shards_.at({record.version, shard});
   if (found.is_broken()) fail(ErrorKind::unavailable, "an earlier write failed halfway");
   return found;
 }

@@ -1,13 +1,13 @@
 // What one device holds, and the execution of requests on it.
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "store/derived_store.hpp"
 #include "store/tensor_store.hpp"
 
 namespace roost {
@@ -33,19 +33,11 @@ struct Answer {
   std::optional<RowChange> change;
 };
 
+/// The error, with the name of the object that it is about.
+Error about(const Record& record, const Error& error);
+
 /// Whether one scan can answer both.
 bool can_share_scan(const ShardCall& first, const ShardCall& second);
-
-/// Device memory that is neither evicted nor dropped while this lives. Its last copy must go inside
-/// a `Store::Scope`, and before the object that it is of.
-using Held = std::shared_ptr<const std::byte>;
-
-/// Names what is computed from stored data alone, such as a packed matrix.
-struct DerivedKey {
-  std::array<std::uint64_t, 2> hash;
-  /// Of the objects that it is computed from. It is dropped when any of them goes, on any device.
-  std::vector<std::uint64_t> versions;
-};
 
 /// Dense copies of some arrays of a shard's rows, all from one moment.
 struct ShardArrays {
@@ -95,6 +87,13 @@ class Store {
   Hits search(const Record& table, std::uint32_t shard, const float* queries, std::int64_t count,
               std::int64_t k);
 
+  /// Makes `buffer` the data of a tensor. Throws `exhausted` where a put would.
+  void adopt(const Record& record, Buffer buffer) { tensors_.adopt(record, std::move(buffer)); }
+  /// All fields on the host, without counting as a use.
+  Tuple dump(const Record& record) { return tensors_.dump(record); }
+  /// Drops what was derived from an object.
+  void drop_derived(std::uint64_t version) { derived_.drop_all(version); }
+
   /// Puts a stored tensor, tuple or shard back.
   void load(Disk& disk, const Record& record, std::uint32_t shard);
 
@@ -106,6 +105,7 @@ class Store {
   /// `device` data may count on what can be evicted.
   [[nodiscard]] std::size_t free_bytes(Place place) const;
   [[nodiscard]] DeviceStats stats() const;
+  [[nodiscard]] bool has_derived(std::uint64_t version) const { return derived_.has_any(version); }
 
  private:
   Answer answer(const ShardCall& call);
@@ -114,10 +114,13 @@ class Store {
   template <class Write>
   Answer write(const Write& request, const ShardCall& call);
   TableShard& add_shard(const Record& record, std::uint32_t shard);
-  TableShard& table(const ShardCall& call);
+  TableShard& table(const Record& record, std::uint32_t shard);
+  TableShard& table(const ShardCall& call) { return table(*call.record, call.shard); }
 
   std::unique_ptr<Device> device_;
+  Residency residency_;
   TensorStore tensors_;
+  DerivedStore derived_;
   /// By version and shard.
   std::map<std::pair<std::uint64_t, std::uint32_t>, std::unique_ptr<TableShard>> shards_;
   Found found_;

@@ -50,6 +50,12 @@ class TableShard {
   /// Answers searches of the same rows in shared scans. A bad one gets its error, alone.
   std::vector<std::variant<Hits, Error>> search(std::span<const Search* const> requests,
                                                 Found& scratch);
+  /// As `Store::search`.
+  Hits search_on_device(const float* queries, std::int64_t count, std::int64_t k, Found& scratch);
+
+  /// What `name` stands for in `Store::read_arrays`, and a dense copy of it.
+  [[nodiscard]] RowArray find_array(const std::string& name) const;
+  Buffer copy_array(RowArray array);
 
  private:
   struct Prepared {
@@ -89,7 +95,7 @@ class TableShard {
   std::vector<Column> read(std::span<const Slot> slots, std::span<const std::uint32_t> columns,
                            Tensor* vectors);
 
-  void scan(std::span<Asker> askers, RowSet rows, Found& found);
+  void scan(std::span<Asker> askers, RowSet rows, Found& found, bool on_device);
   Hits reply_to(Asker& asker);
 
   Device& device_;

@@ -34,34 +34,43 @@ RowSpan resolve(const Slice& slice, const Shape& shape) {
 
 }  // namespace
 
-void TensorStore::Resident::unlist() {
-  if (listed_in == nullptr) return;
-  listed_in->evictable_bytes_ -= buffer->bytes();
-  std::exchange(listed_in, nullptr)->use_order_.erase(use);
-}
-
-TensorStore::TensorStore(Device& device, HostBudget& host) : device_(device), host_(host) {
-  device_.pool().set_reclaimer(this);
-}
-
-TensorStore::~TensorStore() {
-  device_.pool().set_reclaimer(nullptr);
-}
-
 void TensorStore::add(const Record& record, const std::function<AnyTensor(std::size_t)>& field_at) {
   if (record.place == Place::device) device_.pool().check_storable(record.field_bytes());
-  Object object{host_.reserve(record.place == Place::device ? 0 : record.field_bytes()),
-                std::vector<Resident>(record.fields.size())};
+  Object object = reserve(record);
   for (std::size_t i = 0; i < record.fields.size(); ++i) {
-    object.by_name.emplace(record.fields[i].name, i);
     Resident& field = object.fields[i];
-    field.bytes = record.fields[i].bytes();
     const AnyTensor values = field_at(i);
-    if (record.place != Place::host && move_in(field, record.place, values)) continue;
+    if (record.place != Place::host && try_move_in(field, record.place, values)) continue;
     const auto* tensor = std::get_if<Tensor>(&values);
     field.host = tensor != nullptr ? tensor->clone() : on_host(values);
   }
   objects_.emplace(record.version, std::move(object));
+}
+
+void TensorStore::adopt(const Record& record, Buffer buffer) {
+  if (record.place == Place::device) device_.pool().check_storable(buffer);
+  Object object = reserve(record);
+  Resident& field = object.fields[0];
+  if (record.place == Place::host) {
+    field.host = Tensor(record.fields[0].dtype, record.fields[0].shape);
+    device_.download(field.host->data(), buffer.data(), field.bytes);
+    device_.wait();
+  } else {
+    field.buffer = std::move(buffer);
+    if (record.place == Place::cached) residency_.list(field);
+  }
+  objects_.emplace(record.version, std::move(object));
+}
+
+Held TensorStore::hold(const Record& record, std::size_t index) {
+  Resident& field = objects_.at(record.version).fields[index];
+  if (!field.buffer) {
+    move_in(field, record.place, *field.host);
+    promotions_ += record.place == Place::cached ? 1 : 0;
+  }
+  return residency_.hold(field, [&field, is_copy = record.place == Place::host](bool is_last) {
+    if (is_last && is_copy) field.buffer.reset();
+  });
 }
 
 Tuple TensorStore::dump(const Record& record) {
@@ -80,7 +89,14 @@ Value TensorStore::get(const Record& record, const GetOptions& options) {
   if (options.gpu && (*options.gpu < 0 || *options.gpu > std::numeric_limits<int>::max())) {
     invalid("there is no GPU number {}", *options.gpu);
   }
-  if (record.kind == ObjectKind::tuple && !options.field) {
+  if (record.kind == ObjectKind::sparse) {
+    if (options.field || options.rows || options.gpu) {
+      invalid("a sparse tensor is read whole, and to the host");
+    }
+    return Sparse{std::get<Tensor>(read(record, 0, {})), std::get<Tensor>(read(record, 1, {})),
+                  record.dense_shape};
+  }
+  if (record.kind != ObjectKind::tensor && !options.field) {
     if (options.rows) invalid("rows of a tuple need a field");
     Tuple tuple;
     for (std::size_t i = 0; i < record.fields.size(); ++i) {
@@ -88,14 +104,11 @@ Value TensorStore::get(const Record& record, const GetOptions& options) {
     }
     return tuple;
   }
-  if (record.kind != ObjectKind::tuple && options.field) invalid("a tensor has no fields");
-  const auto& by_name = objects_.at(record.version).by_name;
-  const auto index = by_name.find(options.field.value_or(""));
-  if (index == by_name.end()) {
-    fail(ErrorKind::not_found, "there is no field {}", quote(options.field.value_or("")));
-  }
+  if (record.kind == ObjectKind::tensor && options.field) invalid("a tensor has no fields");
+  const auto index = options.field ? record.find_field(*options.field) : 0;
+  if (!index) fail(ErrorKind::not_found, "there is no field {}", quote(*options.field));
   return std::visit([](auto tensor) { return Value(std::move(tensor)); },
-                    read(record, index->second, options));
+                    read(record, *index, options));
 }
 
 void TensorStore::locate(const Record& record, ObjectInfo& info) const {
@@ -110,39 +123,34 @@ void TensorStore::locate(const Record& record, ObjectInfo& info) const {
   info.location = on_device == 0 ? "host" : on_device == fields.size() ? "device" : "mixed";
 }
 
-void TensorStore::reclaim() {
-  Resident& field = *use_order_.front();
-  if (!field.host) {
-    Tensor copy(DType::uint8, {static_cast<std::int64_t>(field.bytes)});
-    copy_out(field, 0, copy.data(), field.bytes);
-    device_.wait();
-    field.host = std::move(copy);
+TensorStore::Object TensorStore::reserve(const Record& record) {
+  Object object{host_.reserve(record.place == Place::device ? 0 : record.field_bytes()),
+                std::vector<Resident>(record.fields.size())};
+  for (std::size_t i = 0; i < record.fields.size(); ++i) {
+    object.fields[i].bytes = record.fields[i].bytes();
   }
-  field.unlist();
-  field.buffer.reset();
-  ++evictions_;
+  return object;
 }
 
-bool TensorStore::move_in(Resident& field, Place place, const AnyTensor& values) {
-  Buffer buffer;
+bool TensorStore::try_move_in(Resident& field, Place place, const AnyTensor& values) {
   try {
-    buffer = device_.pool().allocate(field.bytes);
+    move_in(field, place, values);
+    return true;
   } catch (const Error& error) {
     if (place == Place::cached && error.kind() == ErrorKind::exhausted) return false;
     throw;
   }
+}
+
+void TensorStore::move_in(Resident& field, Place place, const AnyTensor& values) {
+  Buffer buffer = device_.pool().allocate(field.bytes);
   if (const auto* tensor = std::get_if<Tensor>(&values)) {
     device_.upload(buffer.data(), tensor->data(), field.bytes);
   } else {
     device_.copy_from_gpu(buffer.data(), std::get<GpuTensor>(values));
   }
   field.buffer = std::move(buffer);
-  if (place == Place::cached && field.bytes > 0) {
-    field.use = use_order_.insert(use_order_.end(), &field);
-    field.listed_in = this;
-    evictable_bytes_ += field.buffer->bytes();
-  }
-  return true;
+  if (place == Place::cached) residency_.list(field);
 }
 
 AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOptions& options) {
@@ -157,11 +165,10 @@ AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOp
     shape[0] = rows.count;
   }
 
-  if (field.listed_in != nullptr) {
-    use_order_.splice(use_order_.end(), use_order_, field.use);
-  } else if (!field.buffer && record.place == Place::cached && !options.rows) {
+  residency_.touch(field);
+  if (!field.buffer && record.place == Place::cached && !options.rows) {
     // A few rows are not worth moving all of them for.
-    promotions_ += move_in(field, record.place, *field.host) ? 1 : 0;
+    promotions_ += try_move_in(field, record.place, *field.host) ? 1 : 0;
   }
 
   const int gpu = static_cast<int>(options.gpu.value_or(0));

@@ -1,0 +1,92 @@
+// Stores a graph: reads and checks it, puts its weights on a device, tries it, and names it.
+#include "actors/put_graph.hpp"
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "graph/stored.hpp"
+
+namespace roost {
+namespace {
+
+std::chrono::nanoseconds estimate_preparing(const PutGraph& put) {
+  using namespace std::chrono_literals;
+  const auto* spec = std::get_if<GraphSpec>(&put.graph);
+  if (spec == nullptr) return 1ms + 5ns * std::get<OnnxModel>(put.graph).bytes.bytes();
+  return 100us + 10us * (spec->nodes.size() + spec->constants.size());
+}
+
+/// The weights may borrow from `imported`.
+graph::Prepared prepare(const PutGraph& put, GraphSpec& imported) {
+  const auto* model = std::get_if<OnnxModel>(&put.graph);
+  if (model != nullptr) imported = graph::import_onnx({model->bytes.data(), model->bytes.bytes()});
+  graph::Prepared prepared = graph::prepare(
+      put.name, model != nullptr ? imported : std::get<GraphSpec>(put.graph), put.options);
+  prepared.record.index_fields();
+  return prepared;
+}
+
+/// Runs an example as if `graph` had its name already.
+Later<Failure> warm(Steps& steps, Executor& executor, const SharedRecord& graph,
+                    const Example& example, Ticket& ticket) {
+  const Run run{graph->name, example.inputs};
+  graph::Bindings bindings;
+  Padding padding;
+  const Failure unbound = attempt([&] {
+    bindings = graph::bind_names(run, [&](const std::string& name) {
+      return name == graph->name ? graph : steps.parts().directory.find(name);
+    });
+    padding = Padding(*graph->graph, run.inputs);
+  });
+  if (unbound) co_return unbound;
+  steps.pins().pin(bindings);
+  const auto answered =
+      executor.answer({.run = &run, .bindings = &bindings, .lender = &ticket}, padding);
+  const Reply reply = co_await answered;
+  const auto freed = free_objects(steps, steps.pins().unpin(bindings));
+  co_await freed;
+  const auto* error = std::get_if<Error>(&reply);
+  co_return error != nullptr ? Failure(*error) : std::nullopt;
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
+Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish finish) {
+  const auto& put = std::get<PutGraph>(ticket->request());
+  const GraphOptions& options = put.options;
+  GraphSpec imported;
+  graph::Prepared prepared;
+  const auto read =
+      executor.compile(std::hash<std::string>()(put.name), estimate_preparing(put), [&] {
+        if (!ticket->borrow()) throw timed_out(ticket->request());
+        prepared = prepare(put, imported);
+      });
+  Failure failure = co_await read;
+  std::vector<Rebinding> changes(1);
+  if (!failure) {
+    failure = attempt([&] {
+      changes[0] =
+          plan_put(steps, std::move(prepared.record),
+                   {options.place, options.device, options.if_version, {}, options.durable});
+    });
+  }
+  if (failure) co_return finish(*failure);
+
+  const SharedRecord graph = changes[0].after;
+  const auto weights = std::make_shared<const Request>(Put{put.name, std::move(prepared.weights)});
+  changes[0].data = tensors_of(std::get<Put>(*weights).value);
+  const auto stored = steps.ask(errands_for(weights, graph, Step::whole, ticket));
+  const std::vector<Answer> answers = co_await stored;
+  failure = first_failure(answers);
+  for (std::size_t i = 0; i < options.warm.size() && !failure; ++i) {
+    const auto warmed = warm(steps, executor, graph, options.warm[i], *ticket);
+    const Failure refused = co_await warmed;
+    if (!refused) continue;
+    failure = Error(refused->kind(), fmt::format("warm[{}]: {}", i, refused->what()));
+  }
+  const auto committed = commit(steps, std::move(changes), failure);
+  failure = co_await committed;
+  finish(failure ? Reply(*failure) : Reply(Version{graph->version}));
+}
+
+}  // namespace roost

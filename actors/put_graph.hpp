@@ -1,0 +1,12 @@
+// Stores a graph: reads and checks it, puts its weights on a device, tries it, and names it.
+#pragma once
+
+#include "actors/executor.hpp"
+#include "actors/writes.hpp"
+
+namespace roost {
+
+/// No other write to the name may be under way. Until it has succeeded, runs see the earlier graph.
+Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish finish);
+
+}  // namespace roost

@@ -1,0 +1,56 @@
+// What the run of a graph asks of a store.
+#include "store/store.hpp"
+#include "store/table_shard.hpp"
+
+namespace roost {
+namespace {
+
+template <class Work>
+auto naming(const Record& record, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw about(record, error);
+  }
+}
+
+}  // namespace
+
+Held Store::hold(const Record& record, std::size_t field) {
+  return naming(record, [&] { return tensors_.hold(record, field); });
+}
+
+Value Store::read(const Record& record, const GetOptions& options) {
+  return naming(record, [&] { return tensors_.get(record, options); });
+}
+
+Held Store::find_derived(const DerivedKey& key) {
+  return derived_.find(key);
+}
+
+Held Store::keep_derived(const DerivedKey& key, Buffer buffer) {
+  return derived_.keep(key, std::move(buffer));
+}
+
+ShardArrays Store::read_arrays(const Record& record, std::uint32_t shard, const Strings& names) {
+  return naming(record, [&] {
+    TableShard& rows = table(record, shard);
+    ShardArrays read{rows.rows()};
+    for (const std::string& name : names) {
+      const RowArray array = rows.find_array(name);
+      const DerivedKey key{{mix(record.version), std::uint64_t{shard} << 32 | array.column},
+                           {record.version}};
+      const Held kept = derived_.find(key);
+      read.arrays.push_back(kept ? kept : derived_.keep(key, rows.copy_array(array)));
+    }
+    return read;
+  });
+}
+
+Hits Store::search(const Record& record, std::uint32_t shard, const float* queries,
+                   std::int64_t count, std::int64_t k) {
+  return naming(record,
+                [&] { return table(record, shard).search_on_device(queries, count, k, found_); });
+}
+
+}  // namespace roost
