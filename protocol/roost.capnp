@@ -141,8 +141,8 @@ interface Roost extends(Connection) {
   run @16 (graph :GraphRef, inputs :List(Argument), options :RunOptions, timeout :Float64 = 600)
       -> Outputs;
   # Sees one version of every name that it uses, and every write sent before it on its connection.
-  # An input is converted to the type that the graph declares if no value changes, and a float64 one
-  # to a narrower float by rounding; any other is invalid. Runs that share a batch fail alone.
+  # An input must have the type and shape that the graph declares.
+  # Runs that share a batch fail alone.
 
   explain @17 (graph :GraphRef, inputs :List(Argument), options :RunOptions, profile :Bool,
                timeout :Float64 = 600) -> Explanation;
@@ -657,6 +657,9 @@ struct Argument {
     sparse @4 :Sparse;
     key @5 :Key;
   }
+  isUntyped @6 :Bool;
+  # Converts a tensor to the type that the graph declares: floats are rounded, and a value that the
+  # type cannot hold is invalid.
 }
 
 struct Key {

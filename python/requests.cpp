@@ -123,7 +123,7 @@ Request distances(Inputs& in, Arg name, Arg queries, Arg ids, Arg where) {
   return Distances{to_name(name), in.tensor(queries), to_selection(in, ids, where)};
 }
 
-// A key comes as a pair, and a sparse tensor as a triple.
+// A key comes as a pair, a sparse tensor as a triple, and an untyped one alone in a tuple.
 Arguments to_arguments(Inputs& in, Arg given) {
   Arguments arguments;
   arguments.reserve(nb::len(given));
@@ -133,7 +133,9 @@ Arguments to_arguments(Inputs& in, Arg given) {
       argument.value =
           Key{to_text(value[0], "a key's name"), to_optional(value[1], "a key's field", to_text)};
     } else {
-      argument.value = to_value<decltype(Argument::value)>(in, value);
+      argument.is_untyped = nb::isinstance<nb::tuple>(value) && nb::len(value) == 1;
+      argument.value =
+          to_value<decltype(Argument::value)>(in, argument.is_untyped ? Arg(value[0]) : value);
     }
   }
   return arguments;

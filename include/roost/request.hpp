@@ -172,6 +172,9 @@ struct Key {
 struct Argument {
   std::string name;
   std::variant<Tensor, GpuTensor, Tuple, Sparse, Key> value;
+  /// A tensor must have the type that the graph declares, unless its numbers were written without
+  /// one, as in a Python list. Then it is converted, as by `Tensor::as`.
+  bool is_untyped = false;
 };
 
 using Arguments = std::vector<Argument>;

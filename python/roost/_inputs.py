@@ -27,7 +27,7 @@ class Key:
 Storable: TypeAlias = Values | SparseValues | Mapping[str, Values]
 Inputs: TypeAlias = Mapping[str, Storable | Key]
 Stored: TypeAlias = HostOrGpu | dict[str, HostOrGpu] | Triple
-Arguments: TypeAlias = dict[str, Stored | tuple[str, str | None]]
+Arguments: TypeAlias = dict[str, Stored | tuple[Stored] | tuple[str, str | None]]
 
 
 def to_stored(value: object, what: str = "the tensor") -> Stored:
@@ -52,6 +52,8 @@ def to_arguments(inputs: object, what: str = "inputs") -> Arguments:
             arguments[name] = value
         elif isinstance(value, Key):
             arguments[name] = value.name, value.field
+        elif type(value) in (list, tuple, range, bool, int, float):
+            arguments[name] = (to_stored(value, f"input {name!r}"),)
         else:
             arguments[name] = to_stored(value, f"input {name!r}")
     return arguments
