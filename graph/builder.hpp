@@ -5,7 +5,6 @@
 // one type, except that a plain number takes the type of the other.
 #pragma once
 
-#include <deque>
 #include <functional>
 
 #include "graph/ir.hpp"
@@ -66,15 +65,15 @@ class Builder {
   std::function<Tensor(Val)> resolve;
   /// Given to the values that are added.
   std::int32_t origin = -1;
-  std::deque<Definition> values;
+  Ir ir;
 };
 
 inline const Definition& Val::definition() const {
-  return builder_->values[id_];
+  return builder_->ir[id_];
 }
 
-/// The elements of `x`, now. If they depend on data, the run is broken off here until they have been
-/// computed, and the node is then lowered again. So nothing may catch what this throws.
+/// The elements of `x`, now. If they depend on data, the run is broken off here until they have
+/// been computed, and the node is then lowered again. So nothing may catch what this throws.
 Tensor known(Val x);
 /// Of any shape and integer type.
 Ints known_ints(Val x);

@@ -46,7 +46,8 @@ struct Task {
 
 /// How a run's tasks keep in touch with its request. Tasks call these on their own threads.
 struct Watch {
-  /// Before and after the request's tensors are read. If `borrow` says no, the run ends as `timeout`.
+  /// Before and after the request's tensors are read. If `borrow` says no, the run ends as
+  /// `timeout`.
   std::function<bool()> borrow;
   std::function<void()> give_back;
   /// Between kernels. True ends the run as `timeout`.

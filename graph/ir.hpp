@@ -1,12 +1,14 @@
 // The primitives that operators are lowered to, for concrete shapes.
 #pragma once
 
-#include <memory>
+#include <deque>
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "device/kernel.hpp"
+#include "graph/hasher.hpp"
 
 namespace roost::graph {
 
@@ -28,6 +30,8 @@ struct Literal {
   Tensor value;
   /// A number that a user wrote, which takes the type of what it is combined with.
   bool is_weak = false;
+  /// If that is a float, what it was before it was rounded to float32.
+  double exact = 0;
 };
 
 /// int64 0, 1, 2, ... along one axis.
@@ -157,7 +161,7 @@ struct Definition {
 
 /// Each value comes after its operands.
 struct Ir {
-  std::vector<Definition> values;
+  std::deque<Definition> values;
   std::vector<Id> outputs;
 
   const Definition& operator[](Id id) const { return values[id]; }
@@ -166,5 +170,24 @@ struct Ir {
 
 /// The product of the extents, which must be known not to overflow.
 std::int64_t count_of(const Shape& shape);
+std::size_t bytes_of(const Definition& value);
+/// Of a dense, row-major array.
+Ints dense_strides(const Shape& shape);
+
+/// How often each value is an operand or an output.
+std::vector<int> count_uses(const Ir& ir);
+
+/// Only `roots`, as outputs, and what they need. Where `cut` gives a leaf, that stands for the
+/// value.
+Ir extract(const Ir& ir, const std::vector<Id>& roots,
+           const std::function<std::optional<Primitive>(Id)>& cut = {});
+
+/// Whether it only says where elements are.
+inline bool is_view(const Definition& value) {
+  return value.is<prim::View, prim::Reshape>();
+}
+
+/// Of the primitive and the type; not of the operands. `shape` stands in for the value's own.
+void hash_definition(Hasher& hasher, const Definition& value, const Shape& shape);
 
 }  // namespace roost::graph

@@ -1,0 +1,114 @@
+// What the runs of one node share.
+#include "graph/caches.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace roost::graph {
+namespace {
+
+constexpr std::size_t most_entries = 4096;
+constexpr std::size_t most_plans = 256;
+/// About 200 MB of descriptions, and more than the largest single program.
+constexpr std::size_t most_weight = 400'000;
+
+bool is_plan(const Cached& value) {
+  return std::holds_alternative<std::shared_ptr<const Plan>>(value);
+}
+
+template <class T>
+void keep_common(std::vector<T>& kept, const std::vector<T>& other) {
+  std::erase_if(kept, [&](T item) { return std::ranges::count(other, item) == 0; });
+}
+
+/// The passes run before a graph is cut, so they may count only on what every device can do.
+kernel::Abilities common_abilities(const std::vector<Store*>& stores) {
+  kernel::Abilities common = stores.at(0)->device().compiler().abilities();
+  for (const Store* store : stores) {
+    const kernel::Abilities& own = store->device().compiler().abilities();
+    keep_common(common.matmul, own.matmul);
+    keep_common(common.conv, own.conv);
+    keep_common(common.attention, own.attention);
+    keep_common(common.matmul_activations, own.matmul_activations);
+    keep_common(common.conv_activations, own.conv_activations);
+    common.attention_width = std::min(common.attention_width, own.attention_width);
+  }
+  return common;
+}
+
+}  // namespace
+
+Cached Cache::find(const Hash& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return {};
+  entries_.splice(entries_.end(), entries_, found->second);
+  return found->second->value;
+}
+
+void Cache::put(const Hash& key, Cached value, std::size_t weight,
+                std::vector<std::uint64_t> versions) {
+  Entries dropped;
+  const std::lock_guard lock(mutex_);
+  if (const auto found = by_key_.find(key); found != by_key_.end()) drop(found->second, dropped);
+  plans_ += is_plan(value) ? 1 : 0;
+  weight_ += weight;
+  by_key_[key] =
+      entries_.insert(entries_.end(), {key, std::move(value), weight, std::move(versions)});
+  while (entries_.size() > most_entries || (weight_ > most_weight && entries_.size() > 1)) {
+    drop(entries_.begin(), dropped);
+  }
+  if (plans_ > most_plans) drop(std::ranges::find_if(entries_, is_plan, &Entry::value), dropped);
+}
+
+void Cache::forget(std::uint64_t version) {
+  Entries dropped;
+  const std::lock_guard lock(mutex_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    if (std::ranges::count(entry->versions, version) > 0) drop(entry, dropped);
+  }
+}
+
+void Cache::drop(Entries::iterator entry, Entries& dropped) {
+  plans_ -= is_plan(entry->value) ? 1 : 0;
+  weight_ -= entry->weight;
+  by_key_.erase(entry->key);
+  dropped.splice(dropped.end(), entries_, entry);
+}
+
+std::size_t Runtime::Caches::device_index(const std::string& name) const {
+  auto found = std::ranges::find(stores, name, &Store::name);
+  if (found == stores.end()) found = std::ranges::find(stores, name + ":0", &Store::name);
+  if (found == stores.end()) invalid("this node has no device {}", quote(name));
+  return found - stores.begin();
+}
+
+Runtime::Runtime(std::vector<Store*> stores) : caches_(std::make_unique<Caches>()) {
+  caches_->abilities = common_abilities(stores);
+  for (const Store* from : stores) {
+    auto& links = caches_->links.emplace_back();
+    for (const Store* to : stores) {
+      links.push_back(from == to ? nullptr : open_link(from->device(), to->device()));
+    }
+  }
+  caches_->stores = std::move(stores);
+}
+
+Runtime::~Runtime() = default;
+
+void Runtime::forget(std::uint64_t version) {
+  caches_->cache.forget(version);
+}
+
+std::uint64_t Runtime::plans() const {
+  return caches_->cache.plans();
+}
+
+std::uint64_t Runtime::compilations() const {
+  return caches_->compilations;
+}
+
+}  // namespace roost::graph

@@ -1,0 +1,74 @@
+// What the runs of one node share: programs, plans and proofs, within one bound.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "device/link.hpp"
+#include "graph/plan.hpp"
+
+namespace roost::graph {
+
+struct Linked {
+  Program program;
+  std::shared_ptr<const std::vector<Feed>> weights;
+  mutable std::atomic<std::size_t> plans_made = 0;
+};
+
+/// The plan depends on this feed's elements too: look again, with them added to the key.
+struct Ask {
+  std::size_t feed;
+};
+
+/// Use the plan for this many rows.
+struct PadTo {
+  std::int64_t rows;
+};
+
+using Cached = std::variant<std::monostate, std::shared_ptr<const Linked>,
+                            std::shared_ptr<const Plan>, Ask, PadTo, Batchability>;
+
+/// Drops what was used least recently. Any thread may use it.
+class Cache {
+ public:
+  Cached find(const Hash& key);
+  /// `weight` counts steps or kernels. It goes when any of `versions` does.
+  void put(const Hash& key, Cached value, std::size_t weight, std::vector<std::uint64_t> versions);
+  void forget(std::uint64_t version);
+
+  [[nodiscard]] std::uint64_t plans() const { return plans_; }
+
+ private:
+  struct Entry {
+    Hash key;
+    Cached value;
+    std::size_t weight;
+    std::vector<std::uint64_t> versions;
+  };
+  using Entries = std::list<Entry>;
+
+  /// Into `dropped`, which is destroyed outside the lock.
+  void drop(Entries::iterator entry, Entries& dropped);
+
+  std::mutex mutex_;
+  Entries entries_;
+  std::unordered_map<Hash, Entries::iterator, FirstWord> by_key_;
+  std::size_t weight_ = 0;
+  std::atomic<std::uint64_t> plans_ = 0;
+};
+
+struct Runtime::Caches {
+  std::vector<Store*> stores;
+  /// By sender, then receiver.
+  std::vector<std::vector<std::unique_ptr<Link>>> links;
+  kernel::Abilities abilities;
+  Cache cache;
+  std::atomic<std::uint64_t> compilations = 0;
+
+  /// Throws `invalid` if the node has no such device.
+  [[nodiscard]] std::size_t device_index(const std::string& name) const;
+};
+
+}  // namespace roost::graph

@@ -1,0 +1,103 @@
+// The order of the passes.
+#include "graph/assemble.hpp"
+#include "graph/passes/fold_constants.hpp"
+#include "graph/passes/hoist_weights.hpp"
+#include "graph/passes/partition.hpp"
+#include "graph/passes/passes.hpp"
+
+namespace roost::graph {
+namespace {
+
+/// The same for equal formulas over different tensors.
+Hash hash_formula(const Ir& ir) {
+  Hasher hasher;
+  for (const Definition& value : ir.values) {
+    if (value.is<prim::Source>()) {
+      hasher.add(value.dtype, value.shape);
+    } else {
+      hash_definition(hasher.add(value.operands), value, value.shape);
+    }
+  }
+  return hasher.finish();
+}
+
+class Compilation {
+ public:
+  Compilation(const Program& program, const Situation& situation, const Target& target)
+      : program_(program), situation_(situation), target_(target) {
+    for (std::size_t index = 0; index < situation.feeds(); ++index) {
+      Feed& feed = feeds_.emplace_back(situation.feed(index));
+      if (target.brings_weights && feed.record == program.graphs[0].get())
+        feed.device = target.home;
+    }
+  }
+
+  Plan run(Lowering lowering) {
+    const Ir live = drop_dead_code(lowering.ir);
+    const Ir ir = target_.optimize ? optimize(live) : expand(live, *target_.abilities);
+    Partition cut = partition(drop_dead_code(ir), feeds_, situation_.tables, target_.home);
+    Plan plan{{},
+              {feeds_.begin() + static_cast<std::ptrdiff_t>(situation_.feeds()), feeds_.end()},
+              std::move(cut.outputs),
+              std::move(lowering.broken)};
+    for (Part& part : cut.parts) plan.stages.push_back(stage_of(std::move(part)));
+    return plan;
+  }
+
+ private:
+  [[nodiscard]] Precision precision_of(std::int32_t step) const {
+    if (step < 0 || !target_.optimize) return Precision::float32;
+    return program_.steps[step].graph->settings.precision;
+  }
+
+  [[nodiscard]] Ir optimize(const Ir& live) const {
+    const kernel::Abilities& abilities = *target_.abilities;
+    const auto tidy = [](const Ir& ir) {
+      return drop_dead_code(share_subexpressions(simplify(ir)));
+    };
+    Ir ir = tidy(fold_constants(simplify(live), program_));
+    ir = drop_dead_code(match_gelu(ir));
+    ir = tidy(expand(drop_dead_code(match_attention(ir, abilities)), abilities));
+    ir = fuse_epilogues(ir, abilities, find_stable(ir, feeds_));
+    return tidy(
+        lower_precision(ir, abilities, [&](std::int32_t step) { return precision_of(step); }));
+  }
+
+  Stage stage_of(Part part) {
+    Stage stage{.device = part.device, .outputs = std::move(part.outputs)};
+    if (part.table) {
+      stage.reads = {part.queries};
+      stage.table = std::move(part.table);
+      stage.origin = part.origin;
+      return stage;
+    }
+    const std::size_t shared_feeds = feeds_.size();
+    std::map<std::size_t, Ir> formulas;
+    if (target_.optimize) part.ir = drop_dead_code(hoist_weights(part.ir, feeds_, formulas));
+    const ScheduleOptions options{
+        target_.optimize, [&](std::size_t feed) { return feeds_[feed].is_stored; },
+        [&](std::int32_t step) { return precision_of(step) != Precision::float32; }};
+    std::map<std::size_t, std::pair<Draft, Hash>> recipes;
+    for (const auto& [feed, formula] : formulas) {
+      recipes[feed] = {schedule(formula, options), hash_formula(formula)};
+    }
+    assemble(stage, schedule(part.ir, options), std::move(recipes), feeds_.size(),
+             target_.stores[part.device]->device());
+    feeds_.resize(shared_feeds);
+    return stage;
+  }
+
+  const Program& program_;
+  const Situation& situation_;
+  const Target& target_;
+  std::vector<Feed> feeds_;
+};
+
+}  // namespace
+
+Plan compile(const Program& program, const Situation& situation, Lowering lowering,
+             const Target& target) {
+  return Compilation(program, situation, target).run(std::move(lowering));
+}
+
+}  // namespace roost::graph

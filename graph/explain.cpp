@@ -1,0 +1,129 @@
+// Describes plans to their users.
+#include "graph/explain.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/text.hpp"
+
+namespace roost::graph {
+namespace {
+
+constexpr std::size_t most_nodes_shown = 6;
+
+Strings names_of(const Program& program, const std::vector<std::int32_t>& origins) {
+  Strings names;
+  for (const std::int32_t origin : origins) {
+    if (origin < 0) continue;
+    const Program::Step& step = program.steps[origin];
+    const std::string& scope = program.scopes[step.scope];
+    const std::string& name = step.node->name.empty() ? step.node->op : step.node->name;
+    names.push_back(scope.empty() ? name : fmt::format("{}:{}", scope, name));
+  }
+  return names;
+}
+
+std::string size_text(std::uint64_t bytes) {
+  if (bytes < 10'000) return fmt::format("{} B", bytes);
+  const auto kilobytes = static_cast<double>(bytes) / 1e3;
+  return kilobytes < 1e4 ? fmt::format("{:.0f} kB", kilobytes)
+                         : fmt::format("{:.0f} MB", kilobytes / 1e3);
+}
+
+std::string line_of(const StepInfo& step, std::size_t number) {
+  Strings nodes;
+  for (const std::string& node :
+       std::span(step.nodes).first(std::min(step.nodes.size(), most_nodes_shown))) {
+    nodes.push_back(quote(node));
+  }
+  if (step.nodes.size() > nodes.size())
+    nodes.push_back(fmt::format("{} more", step.nodes.size() - nodes.size()));
+  return fmt::format("{:>4} {:<8} {:<9} {}{:>8}  {}{}{}\n", number, step.device, step.kind,
+                     step.seconds ? fmt::format("{:>9.1f} us", *step.seconds * 1e6) : "",
+                     size_text(step.bytes), step.detail, nodes.empty() ? "" : "  <- ",
+                     fmt::join(nodes, ", "));
+}
+
+}  // namespace
+
+void describe_plan(Explanation& explanation, const Plan& plan, const Timings& timings,
+                   const Program& program, const Situation& situation,
+                   const Runtime::Caches& caches) {
+  const auto name_of = [&](std::size_t device) { return caches.stores[device]->name(); };
+  std::set<std::pair<std::size_t, std::size_t>> moved;
+  const auto add_transfers = [&](const Stage& stage, std::size_t to) {
+    for (const std::size_t index : stage.reads) {
+      const Feed& feed = situation.feed(index);
+      if (!feed.device || feed.device == to || !moved.emplace(index, to).second) continue;
+      explanation.steps.push_back(
+          {"transfer",
+           name_of(to),
+           {},
+           fmt::format("{} {} from {}{}", to_string(feed.dtype), to_string(feed.shape),
+                       name_of(*feed.device), feed.is_stored ? ", once" : ""),
+           1,
+           feed.bytes()});
+    }
+  };
+  std::uint64_t scratch_bytes = 0;
+  std::uint64_t between_bytes = 0;
+  for (std::size_t index = 0; index < plan.stages.size(); ++index) {
+    const Stage& stage = plan.stages[index];
+    const auto seconds = [&](std::size_t call) {
+      return timings.empty() ? std::nullopt : std::optional(timings[index][call]);
+    };
+    if (stage.table) {
+      for (const std::size_t device : situation.tables.at(*stage.table).devices)
+        add_transfers(stage, device);
+      const Feed& ids = situation.feed(stage.outputs[0]);
+      explanation.steps.push_back(
+          {"search", name_of(stage.device), names_of(program, {stage.origin}),
+           fmt::format("{} in {}", to_string(ids.shape), quote(*stage.table)), 1,
+           ids.bytes() / 2 * 3, seconds(0)});
+      continue;
+    }
+    add_transfers(stage, stage.device);
+    for (std::size_t i = 0; i < stage.routine.calls.size(); ++i) {
+      const Routine::Call& call = stage.routine.calls[i];
+      const std::string& how = call.kernel->description;
+      explanation.steps.push_back(
+          {std::string(call.kind), name_of(stage.device), names_of(program, call.origins),
+           how.empty() ? call.detail : fmt::format("{} ({})", call.detail, how), call.arguments,
+           call.written_bytes, seconds(i)});
+    }
+    explanation.kernels += stage.routine.calls.size();
+    scratch_bytes = std::max<std::uint64_t>(scratch_bytes, stage.routine.scratch_bytes);
+    for (const std::size_t output : stage.outputs) {
+      const bool is_result = !plan.broken && std::ranges::count(plan.outputs, output) > 0;
+      between_bytes += is_result ? 0 : situation.feed(output).bytes();
+    }
+  }
+  explanation.scratch_bytes = std::max(explanation.scratch_bytes, scratch_bytes + between_bytes);
+  if (plan.broken) {
+    explanation.steps.push_back({"wait", "host", names_of(program, {plan.broken->question.first}),
+                                 "a shape depends on data", 1,
+                                 situation.feed(plan.outputs[0]).bytes()});
+  }
+}
+
+void write_text(Explanation& explanation) {
+  std::string& text = explanation.text;
+  text = fmt::format(
+      "{} kernel{}, {} of intermediates, {}\n", explanation.kernels,
+      explanation.kernels == 1 ? "" : "s", size_text(explanation.scratch_bytes),
+      explanation.batchable ? "batchable" : "not batchable: " + explanation.why_not_batchable);
+  std::map<std::string_view, double> seconds;
+  for (std::size_t i = 0; i < explanation.steps.size(); ++i) {
+    const StepInfo& step = explanation.steps[i];
+    text += line_of(step, i + 1);
+    if (step.seconds) seconds[step.kind] += *step.seconds;
+  }
+  for (const auto& [kind, total] : seconds)
+    text += fmt::format("{:>14} {:<9} {:>9.1f} us\n", "all", kind, total * 1e6);
+  text.pop_back();
+}
+
+}  // namespace roost::graph

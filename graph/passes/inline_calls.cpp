@@ -1,0 +1,210 @@
+// Flattens a graph and those that it calls into one program.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/bound.hpp"
+#include "graph/check.hpp"
+#include "graph/operator.hpp"
+#include "graph/program.hpp"
+#include "roost/limits.hpp"
+
+namespace roost::graph {
+namespace {
+
+using Kind = Program::Slot::Kind;
+using Names = std::unordered_map<std::string_view, SlotId>;
+
+class Inliner {
+ public:
+  Inliner(const Unstored& root, bool is_stored, const Bindings& bindings) : bindings_(bindings) {
+    program_.scopes.emplace_back();
+    const Record& record = *root.record;
+    Names names;
+    for (std::size_t place = 0; place < record.graph->spec.inputs.size(); ++place) {
+      const std::string& name = record.graph->spec.inputs[place].name;
+      names[name] = import({Import::Kind::input, place, name});
+    }
+    if (is_stored) {
+      add_weights(root.record, names);
+    } else {
+      program_.graphs.push_back(root.record);
+      for (std::size_t field = 0; field < record.fields.size(); ++field) {
+        const std::string& name = record.fields[field].name;
+        names[name] = import({Import::Kind::constant, root.places[field], name});
+      }
+    }
+    add_nodes(record, 0, names);
+    for (const GraphOutput& output : record.graph->spec.outputs) {
+      program_.outputs.push_back(names.at(output.value));
+    }
+  }
+
+  Program take() { return std::move(program_); }
+
+ private:
+  SlotId slot(Kind kind, std::size_t index) {
+    // A node may have any number of outputs, and a graph of constants, at each call.
+    if (program_.slots.size() >= 8 * Limits::program_nodes) too_large();
+    program_.slots.push_back({kind, static_cast<std::int32_t>(index)});
+    return static_cast<SlotId>(program_.slots.size() - 1);
+  }
+
+  SlotId import(Import what) {
+    what.slot = slot(Kind::import, program_.imports.size());
+    return program_.imports.emplace_back(std::move(what)).slot;
+  }
+
+  std::int32_t add_step(Program::Step step) {
+    edges_ += step.inputs.size();
+    if (program_.steps.size() >= Limits::program_nodes || edges_ > 16 * Limits::program_nodes) {
+      too_large();
+    }
+    program_.steps.push_back(std::move(step));
+    return static_cast<std::int32_t>(program_.steps.size() - 1);
+  }
+
+  [[noreturn]] static void too_large() {
+    invalid("with its calls the graph is larger than {} nodes", Limits::program_nodes);
+  }
+
+  /// Every call of a graph shares its weights.
+  void add_weights(const SharedRecord& record, Names& names) {
+    const auto [entry, is_new] = first_weights_.try_emplace(record.get(), program_.weights.size());
+    if (is_new) {
+      program_.graphs.push_back(record);
+      program_.versions.push_back(record->version);
+    }
+    for (std::size_t field = 0; field < record->fields.size(); ++field) {
+      if (is_new) program_.weights.push_back({record.get(), field});
+      names[record->fields[field].name] = slot(Kind::weight, entry->second + field);
+    }
+  }
+
+  /// A stored graph's nodes are in order.
+  void add_nodes(const Record& record, std::int32_t scope, Names& names) {
+    callers_.push_back(&record);
+    for (const auto& [name, value] : record.graph->spec.constants) {
+      names[name] = slot(Kind::literal, program_.literals.size());
+      program_.literals.push_back(value);
+    }
+    for (const Node& node : record.graph->spec.nodes) {
+      Program::Step step{&node, record.graph.get(), scope};
+      for (const std::string& input : node.inputs) {
+        step.inputs.push_back(input.empty() ? no_slot_id : names.at(input));
+      }
+      const std::int32_t index = add_step(std::move(step));
+      std::vector<SlotId> outputs;
+      if (node.op == "Call") {
+        outputs = add_call(index);
+      } else if (node.op == "Key") {
+        outputs = {import({Import::Kind::key, 0, target_of(node), {}, index})};
+      }
+      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+        if (i == outputs.size()) outputs.push_back(slot(Kind::step, index));
+        if (!node.outputs[i].empty()) names[node.outputs[i]] = outputs[i];
+      }
+      program_.steps[index].outputs = std::move(outputs);
+    }
+    callers_.pop_back();
+  }
+
+  std::vector<SlotId> add_call(std::int32_t index) {
+    const Program::Step call = program_.steps[index];
+    Names names;
+    SharedRecord callee;
+    std::vector<std::string_view> results;
+    try {
+      Builder unused;
+      Call attributes(unused, *call.node, 0, {});
+      callee = bound(bindings_, attributes.need<std::string>("name"), ObjectKind::graph);
+      check_nesting(*callee);
+      program_.scopes.push_back(callee->name);
+      pass_inputs(call, callee->graph->spec, attributes.find<Strings>("inputs").value_or(Strings()),
+                  names);
+      results = find_results(call, callee->graph->spec, attributes.need<Strings>("outputs"));
+      attributes.check_attributes_were_read();
+    } catch (...) {
+      program_.blame(index);
+    }
+    add_weights(callee, names);
+    add_nodes(*callee, static_cast<std::int32_t>(program_.scopes.size() - 1), names);
+    std::vector<SlotId> outputs;
+    outputs.reserve(results.size());
+    for (const std::string_view value : results) outputs.push_back(names.at(value));
+    return outputs;
+  }
+
+  void check_nesting(const Record& callee) const {
+    if (const auto first = std::ranges::find(callers_, &callee); first != callers_.end()) {
+      std::string path;
+      for (const Record* caller : std::span(first, callers_.end())) {
+        path += quote(caller->name) + " calls ";
+      }
+      invalid("the call is recursive: {}{}", path, quote(callee.name));
+    }
+    if (callers_.size() > Limits::call_depth) {
+      invalid("calls nest more than {} deep", Limits::call_depth);
+    }
+  }
+
+  void pass_inputs(const Program::Step& call, const GraphSpec& callee, const Strings& given,
+                   Names& names) {
+    if (given.size() != call.inputs.size()) invalid("each input needs one name");
+    Names passed;
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (!passed.emplace(given[i], call.inputs[i]).second) {
+        invalid("input {} is given twice", quote(given[i]));
+      }
+    }
+    std::optional<std::string> missing;
+    for (const Port& port : callee.inputs) {
+      const auto argument = passed.extract(port.name);
+      if (argument.empty() || argument.mapped() == no_slot_id) {
+        if (!missing) missing = port.name;
+      } else if (port.kind == PortKind::tuple) {
+        names[port.name] = argument.mapped();
+      } else {
+        const SlotId checked = names[port.name] = slot(Kind::step, program_.steps.size());
+        add_step({call.node, call.graph, call.scope, {argument.mapped()}, {checked}, &port});
+      }
+    }
+    if (!passed.empty()) {
+      invalid("{} has no input {}{}", quote(target_of(*call.node)), quote(passed.begin()->first),
+              missing ? "; it needs " + quote(*missing) : "");
+    }
+    if (missing) invalid("{} needs input {}", quote(target_of(*call.node)), quote(*missing));
+  }
+
+  static std::vector<std::string_view> find_results(const Program::Step& call,
+                                                    const GraphSpec& callee, const Strings& asked) {
+    if (asked.size() != call.node->outputs.size()) invalid("each output needs one name");
+    std::map<std::string_view, std::string_view> values;
+    for (const auto& [port, value] : callee.outputs) values.emplace(port.name, value);
+    std::vector<std::string_view> results;
+    for (const std::string& name : asked) {
+      if (!values.contains(name)) {
+        invalid("{} has no output {}; its first is {}", quote(target_of(*call.node)), quote(name),
+                quote(callee.outputs[0].port.name));
+      }
+      results.push_back(values[name]);
+    }
+    return results;
+  }
+
+  const Bindings& bindings_;
+  Program program_;
+  std::vector<const Record*> callers_;
+  std::map<const Record*, std::size_t> first_weights_;
+  std::size_t edges_ = 0;
+};
+
+}  // namespace
+
+Program inline_calls(const Unstored& root, bool is_stored, const Bindings& bindings) {
+  return Inliner(root, is_stored, bindings).take();
+}
+
+}  // namespace roost::graph

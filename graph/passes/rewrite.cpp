@@ -1,0 +1,53 @@
+// Copying a graph with some values replaced, and matching.
+#include "graph/passes/rewrite.hpp"
+
+namespace roost::graph {
+
+Vals Rewriter::operands(Id id) const {
+  Vals values;
+  values.reserve(old[id].operands.size());
+  for (const Id operand : old[id].operands) values.push_back(renamed_[operand]);
+  return values;
+}
+
+Ir Rewriter::run(const std::function<Val(Id)>& rule) {
+  renamed_.reserve(old.size());
+  for (Id id = 0; id < old.size(); ++id) {
+    const Definition& value = old[id];
+    b.origin = value.origin;
+    const Val made = rule(id);
+    renamed_.push_back(made ? made
+                            : b.add(value.primitive, operands(id), value.dtype, value.shape));
+  }
+  for (const Id output : old.outputs) b.ir.outputs.push_back(renamed_[output].id());
+  return std::move(b.ir);
+}
+
+Id beneath_views(const Ir& ir, Id id) {
+  // No real graph has a longer chain, and a made-up one must not take quadratic time.
+  for (int depth = 0; depth < 64 && is_view(ir[id]); ++depth) id = ir[id].operands[0];
+  return id;
+}
+
+Id beneath_reshapes(const Ir& ir, Id id) {
+  while (ir[id].is<prim::Reshape>()) id = ir[id].operands[0];
+  return id;
+}
+
+const Tensor* uniform_constant(const Ir& ir, Id id) {
+  const auto* literal = ir[beneath_views(ir, id)].as<prim::Literal>();
+  return literal != nullptr && literal->value.size() == 1 ? &literal->value : nullptr;
+}
+
+std::optional<double> uniform_number(const Ir& ir, Id id) {
+  const Tensor* constant = uniform_constant(ir, id);
+  if (constant == nullptr) return std::nullopt;
+  return constant->as(DType::float64).values<double>()[0];
+}
+
+bool repeats_along(const Definition& value, std::size_t axis) {
+  const auto* view = value.as<prim::View>();
+  return view != nullptr && view->steps[axis].axis < 0 && value.shape[axis] > 1;
+}
+
+}  // namespace roost::graph

@@ -1,0 +1,91 @@
+// The device memory of one run, and the work that is done on it.
+#pragma once
+
+#include "graph/caches.hpp"
+
+namespace roost::graph {
+
+/// Keeps the request's tensors readable, for any number of tasks at once.
+class Loan {
+ public:
+  explicit Loan(Watch watch) : watch_(std::move(watch)) {}
+
+  /// Throws `timeout`.
+  class Scope {
+   public:
+    explicit Scope(Loan& loan);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Loan& loan_;
+  };
+
+  /// Throws `timeout` if nobody waits for the run any more.
+  void check_wanted() const;
+
+ private:
+  Watch watch_;
+  std::mutex mutex_;
+  int borrowers_ = 0;
+};
+
+/// A call that names a device needs a scope of its store. Calls for different devices may overlap;
+/// the others may not overlap any.
+class Workbench {
+ public:
+  Workbench(Runtime::Caches& caches, Loan& loan)
+      : caches_(caches), loan_(loan), held_(caches.stores.size()) {}
+
+  Situation situation;
+  const Program* program = nullptr;
+
+  /// After feeds have been added to the situation.
+  void make_room();
+  /// Keeps only these of the feeds that are not weights, in this order. The others must be free.
+  void renumber(const std::vector<std::size_t>& kept);
+
+  void put(std::size_t device, std::size_t feed, Held memory);
+  [[nodiscard]] bool holds_any(std::size_t device) const;
+  /// Frees the feeds that `is_needed` does not want; by default all.
+  void release(std::size_t device, const std::function<bool(std::size_t)>& is_needed = {});
+
+  /// If feeds that it reads lie on other devices, it does nothing but list them in `missing`.
+  /// With `seconds`, it times each kernel.
+  void run(const Stage& stage, std::vector<std::size_t>& missing, std::vector<double>* seconds);
+  Hits search(const Record& table, std::uint32_t shard, const Stage& stage,
+              std::vector<std::size_t>& missing);
+
+  /// Before `send`, which belongs to the device that has the feed.
+  void expect(std::size_t feed, std::size_t to) { parcels_[{feed, to}]; }
+  void send(std::size_t feed, std::size_t to);
+
+  /// As `shape`, which may have fewer rows. It is filled once the feed's device has been waited
+  /// for.
+  Tensor download(std::size_t feed, Shape shape);
+  /// Of a feed that a stage made, or that is on the host.
+  Buffer* buffer(std::size_t device, std::size_t feed);
+
+ private:
+  [[nodiscard]] Store& store(std::size_t device) const { return *caches_.stores[device]; }
+  Held acquire(std::size_t device, std::size_t feed, std::vector<std::size_t>& missing);
+  Held receive(std::size_t device, std::size_t feed);
+  Held prepared(std::size_t device, const Recipe& recipe, std::vector<std::size_t>& missing);
+  Held literals(std::size_t device, const Routine& routine, bool may_keep);
+  std::vector<Buffer> launch(std::size_t device, const Routine& routine, const Held& literals,
+                             const std::vector<Held>& inputs, std::vector<double>* seconds);
+
+  Runtime::Caches& caches_;
+  Loan& loan_;
+  struct Slot {
+    Held memory;
+    /// Set if the run alone has it.
+    Buffer* buffer = nullptr;
+  };
+  /// By device, then feed.
+  std::vector<std::vector<Slot>> held_;
+  std::map<std::pair<std::size_t, std::size_t>, std::optional<Link::Parcel>> parcels_;
+};
+
+}  // namespace roost::graph
