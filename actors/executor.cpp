@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using Mode = graph::Execution::Mode;
 
 /// Work without a device that is briefer than this is not compiling, and does not wait for that.
-constexpr auto least_compile = 1ms;
+constexpr auto least_compile = 100ms;
 /// A run that has kept a device this long lets a waiting one go before its next task.
 constexpr auto longest_turn = 10ms;
 constexpr std::size_t bytes_per_ns = 4;

@@ -106,9 +106,9 @@ std::optional<Load> describe_rows(const Run& run, const graph::Bindings& binding
   for (const auto& [name, record] : bindings) add_number(text, record->version);
   std::optional<Load> load;
   for (std::size_t i = 0; i < run.inputs.size(); ++i) {
-    const auto& [name, value] = run.inputs[i];
+    const auto& [name, value, is_untyped] = run.inputs[i];
     add_word(text, name);
-    text += static_cast<char>(value.index());
+    text += static_cast<char>(2 * value.index() + (is_untyped ? 1 : 0));
     if (const auto* key = std::get_if<Key>(&value)) {
       add_word(text, key->name);
       add_word(text, key->field);

@@ -37,7 +37,7 @@ struct Runs::Joined : RunBatch {
     std::deque<Arguments> padded;
     std::vector<const Arguments*> parts;
     parts.reserve(runs.size());
-    std::erase_if(runs, [&](WaitingRun& run) {
+    for (WaitingRun& run : runs) {
       const Arguments& inputs = std::get<Run>(run.ticket->request()).inputs;
       const Failure failure = attempt([&] {
         loans.emplace_back(*run.ticket);
@@ -47,8 +47,8 @@ struct Runs::Joined : RunBatch {
         rows += run.load.rows;
       });
       if (failure) left_out.push_back(std::move(run));
-      return failure.has_value();
-    });
+    }
+    std::erase_if(runs, [](const WaitingRun& run) { return run.ticket == nullptr; });
     if (runs.empty()) return;
     const Run& first = std::get<Run>(runs[0].ticket->request());
     whole = {first.graph, join_inputs(parts), first.options};

@@ -129,7 +129,12 @@ RunBatch RunQueue::pop(Deadline now) {
     batch.devices.resize(
         std::clamp<std::size_t>(divides ? rows / least_part_rows : 1, 1, batch.devices.size()));
   }
-  if (group.runs.empty()) groups_.erase(chosen);
+  if (group.runs.empty()) {
+    groups_.erase(chosen);
+  } else if (delay_seconds(group.runs.front()) > 0) {
+    group.due = Deadline::max();
+    for (const WaitingRun& run : group.runs) group.due = std::min(group.due, due_time(run));
+  }
   return batch;
 }
 
