@@ -39,22 +39,24 @@ HWY_INLINE T fold_floats(const T* row, std::int64_t width) {
   const auto load = [&](std::int64_t x) { return hn::LoadU(tag, row + x); };
   const auto identity = hn::Set(tag, F::template identity<T>());
   const std::int64_t last = (width - 1) / lanes * lanes;
-  auto even = hn::IfThenElse(hn::FirstN(tag, last + lanes - width), identity, load(width - lanes));
-  auto odd = identity;
+  auto earlier =
+      hn::IfThenElse(hn::FirstN(tag, last + lanes - width), identity, load(width - lanes));
+  auto recent = identity;
   // Vector minima may lose a NaN. A sum keeps it, and costs less than to look for one.
   auto sum = load(width - lanes);
   std::int64_t x = 0;
   for (; x + 4 * lanes <= last; x += 4 * lanes) {
+    // Rounding errors grow with the length of a chain of sums.
+    if (x % (64 * lanes) == 0) earlier = combine<F>(earlier, std::exchange(recent, identity));
     const std::array v{load(x), load(x + lanes), load(x + 2 * lanes), load(x + 3 * lanes)};
-    even = combine<F>(even, combine<F>(v[0], v[1]));
-    odd = combine<F>(odd, combine<F>(v[2], v[3]));
+    recent = combine<F>(recent, combine<F>(combine<F>(v[0], v[1]), combine<F>(v[2], v[3])));
     sum = hn::Add(sum, hn::Add(hn::Add(v[0], v[1]), hn::Add(v[2], v[3])));
   }
   for (; x < last; x += lanes) {
-    odd = combine<F>(odd, load(x));
+    recent = combine<F>(recent, load(x));
     sum = hn::Add(sum, load(x));
   }
-  const auto all = combine<F>(even, odd);
+  const auto all = combine<F>(earlier, recent);
   if constexpr (F::op == Op::add) return hn::GetLane(hn::SumOfLanes(tag, all));
   if (HWY_UNLIKELY(!hn::AllTrue(tag, hn::Eq(sum, sum)))) return fold_in_order<F>(row, width);
   return hn::GetLane(F::op == Op::min ? hn::MinOfLanes(tag, all) : hn::MaxOfLanes(tag, all));
