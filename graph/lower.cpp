@@ -169,7 +169,7 @@ class Lowerer {
     call.check_attributes_were_read();
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       const Val* dense = i < results.values.size() ? std::get_if<Val>(&results.values[i]) : nullptr;
-      if (i >= results.values.size() || (dense != nullptr && !*dense)) {
+      if (i >= results.values.size() || (dense != nullptr && !static_cast<bool>(*dense))) {
         if (call.wants(i)) invalid("the operator has no output {}", i);
       } else if (!situation_.given.contains(step.outputs[i])) {
         slots_[step.outputs[i]] = std::move(results.values[i]);
