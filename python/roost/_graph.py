@@ -225,7 +225,11 @@ class Graph:
     def embedding_bag(
         self, table: Operand, ids: GraphValue, weights: GraphValue | None = None, mode: str = "sum"
     ) -> GraphValue:
-        """The "sum", "mean" or "sqrtn" of the rows of `table` that each row of `ids` names."""
+        """The "sum", "mean" or "sqrtn" of the rows of `table` that each row of `ids` names.
+
+        As in TensorFlow's `embedding_lookup_sparse`, those are the values of the sparse `ids`, and
+        `weights` has the same indices. Where they are the columns of `x`, write `x @ table`.
+        """
         operands = _to_operand(table), _to_operand(ids), _to_operand(weights)
         return GraphValue(self, self._graph.embedding_bag(*operands, mode))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import roost
-from reference import assert_same, fails
+from reference import DTYPES, assert_same, fails
 
 X = np.arange(1, 25, dtype="f4").reshape(2, 3, 4) / 4
 W = np.arange(16, dtype="f4").reshape(4, 4)
@@ -68,6 +68,11 @@ def test_a_plain_number_takes_the_type_of_the_other_side(local, dtype):
     assert_same(result(local, lambda x: 3 * x + 1, x), 3 * x + 1)
 
 
+def test_every_type_can_be_cast_to_by_name(local):
+    for dtype in DTYPES:
+        assert_same(result(local, lambda x, to=dtype: x.astype(to)), X.astype(dtype))
+
+
 def test_numbers_lose_nothing_on_the_way(local):
     assert result(local, lambda x: x + (2**62 + 1), np.zeros(1, "i8")).item() == 2**62 + 1
     assert result(local, lambda x: x + 0.1, np.zeros(1)).item() == 0.1
@@ -129,6 +134,18 @@ def test_keys_calls_and_searches_chain(db):
         "distances": [[1], [0]],
         "seen": 150,
     }
+
+
+def test_embedding_bags_take_their_ids_from_the_values(local):
+    g = roost.Graph()
+    ids, weights = (g.input(name, sparse=True) for name in ("ids", "weights"))
+    g.output("sum", g.embedding_bag(W, ids))
+    g.output("mean", g.embedding_bag(W, ids, weights, mode="mean"))
+    indices, shape = [[0, 0], [0, 1], [2, 0]], (3, 2)
+    given = {"ids": [3, 1, 2], "weights": [1.0, 3.0, 5.0]}
+    out = local.run(g, {name: roost.Sparse(indices, given[name], shape) for name in given})
+    assert_same(out["sum"], np.stack([W[3] + W[1], 0 * W[0], W[2]]))
+    assert_same(out["mean"], np.stack([(W[3] + 3 * W[1]) / 4, 0 * W[0], W[2]]))
 
 
 def test_errors_name_the_node(local):
