@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from roost import _native
 from roost._error import Error
-from roost._values import Array, Values, is_torch, to_array, to_list, to_type_name
+from roost._values import Array, Values, is_torch, to_array, to_list, to_type_name, to_typed
 
 Operand: TypeAlias = "GraphValue | Values"
 Axes: TypeAlias = int | Sequence[int] | None
@@ -247,11 +247,9 @@ def _is_integer(value: object) -> bool:
 
 
 def _to_constant(value: object, what: str) -> Array:
-    array = to_array(value, what)
-    if array.dtype != np.float64 or not isinstance(value, float | list | tuple):
-        return array
-    # Python's numbers have no type of their own, and an empty list is most often one of axes.
-    return array.astype(np.float32 if array.size else np.int64)
+    # An empty list is most often one of axes.
+    is_empty = isinstance(value, list | tuple) and not value
+    return np.empty(0, np.int64) if is_empty else to_typed(value, what)
 
 
 def _to_operand(value: object) -> object:

@@ -8,7 +8,7 @@ import numpy as np
 
 from roost import _native
 from roost._error import Error
-from roost._values import Array, Values, converting, is_torch, to_array
+from roost._values import Array, Values, converting, is_torch, to_array, to_typed
 
 Triple: TypeAlias = tuple[Array, Array, tuple[int, ...]]
 
@@ -17,14 +17,14 @@ class Sparse:
     """TensorFlow's triple: `indices` [entries, axes], `values` [entries] and `dense_shape`.
 
     Entries may come in any order, and those that share an index add up. The arrays are not copied,
-    and the indices are checked where the tensor is used.
+    and the indices are checked where the tensor is used. A list of Python's floats is float32.
     """
 
     __slots__ = ("dense_shape", "indices", "values")
 
     def __init__(self, indices: Values, values: Values, dense_shape: Iterable[int]) -> None:
         self.dense_shape: tuple[int, ...] = converting(_to_shape, dense_shape, "dense_shape")
-        self.values = to_array(values, "the values of a sparse tensor")
+        self.values = to_typed(values, "the values of a sparse tensor")
         self.indices = to_array(indices, "the indices of a sparse tensor")
         axes = len(self.dense_shape)
         if self.indices.shape == (0,):
@@ -50,7 +50,7 @@ class Sparse:
         ids, offsets = to_array(ids, "ids"), to_array(offsets, "offsets")
         if not include_last_offset and offsets.ndim == 1:
             offsets = to_array([*offsets.tolist(), ids.size], "offsets")
-        values = None if weights is None else to_array(weights, "weights")
+        values = None if weights is None else to_typed(weights, "weights")
         return cls(*_native.from_offsets(ids, offsets, width, values))
 
     def to_dense(self) -> Array:

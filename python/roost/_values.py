@@ -31,6 +31,15 @@ def to_array(value: object, what: str) -> Array:
     return value if borrowable(value) else _on_host(to_host_or_gpu(value, what))
 
 
+def to_typed(value: object, what: str) -> Array:
+    """As `to_array`, but Python's floats become float32, as they do in TensorFlow and PyTorch."""
+    array = to_array(value, what)
+    if array.dtype != np.float64 or not isinstance(value, float | list | tuple):
+        return array
+    with np.errstate(over="raise"):
+        return converting(array.astype, np.float32, what)
+
+
 def to_host_or_gpu(value: object, what: str) -> HostOrGpu:
     """As `to_array`, but a GPU's array stays there."""
     return converting(lambda given: _to_numbers(given, what), value, what)
@@ -107,7 +116,7 @@ def converting(convert: Callable[[Any], _Converted], value: object, what: str) -
         raise Error("exhausted", f"the host cannot hold a copy of {what}") from error
     except RecursionError:
         raise Error("invalid", f"{what}: the lists are nested too deeply") from None
-    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
+    except (TypeError, ValueError, ArithmeticError, RuntimeError, BufferError) as error:
         raise Error("invalid", f"{what}: {error}") from error
 
 

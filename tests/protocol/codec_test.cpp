@@ -136,7 +136,8 @@ std::vector<Case> graph_cases() {
                        {{"Op", "n", {"i"}, {"o"}, attributes}},
                        {{{.name = "y", .shape = std::vector<Dimension>()}, "v"}}};
   const Sparse sparse{tensor('i'), tensor('v'), {5}};
-  const Arguments inputs{{"a", tensor('a')}, {"b", Tuple{}}, {"c", sparse}, {"d", Key{"k", "f"}}};
+  const Arguments inputs{
+      {"a", tensor('a'), true}, {"b", Tuple{}}, {"c", sparse}, {"d", Key{"k", "f"}}};
 #define PORT                                              \
   "(name = \"x\", kind = sparse, dtype = (only = int8), " \
   "shape = [(size = 2), (symbol = \"n\")])"
@@ -165,7 +166,8 @@ std::vector<Case> graph_cases() {
        Version{7}, "(version = 7)"},
       {"run", Run{"g", inputs, {{{"y", "e"}}, Place::device, false, 2, "cpu:1", true}},
        R"((graph = (name = "g"), inputs = [
-           (name = "a", value = (tensor = $a)), (name = "b", value = (tuple = [])),
+           (name = "a", value = (tensor = $a), isUntyped = true),
+           (name = "b", value = (tuple = [])),
            (name = "c", value = (sparse = (indices = $i, values = $v, shape = [5]))),
            (name = "d", value = (key = (name = "k", field = "f")))],
            options = (persist = [(output = "y", name = "e")], place = device, durable = false,

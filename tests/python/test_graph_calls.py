@@ -73,11 +73,11 @@ def test_a_graph_that_fails_its_examples_or_version_takes_no_name(db):
     assert db.info("m").version == version
 
 
-def test_inputs_are_converted_only_where_nothing_but_rounding_is_lost(db):
+def test_lists_and_numbers_take_the_declared_type_and_arrays_must_have_it(db):
     for dtype, given in [
         ("float32", [[1, 2]]),
         ("float32", 0.1),
-        ("float16", np.array([0.1])),
+        ("float16", (0.1, 2)),
         ("int32", [1, 2]),
         ("int64", []),
         ("int8", range(3)),
@@ -87,7 +87,7 @@ def test_inputs_are_converted_only_where_nothing_but_rounding_is_lost(db):
     ]:
         expected = np.array(X if isinstance(given, Foreign) else given, dtype)
         assert_same(db.run(identity(dtype), {"x": given})["y"], expected)
-    for dtype, given in [("int64", [1.5]), ("uint8", [-1]), ("float32", [2**24 + 1])]:
+    for dtype, given in [("int64", [1.5]), ("uint8", [-1]), ("float32", np.ones(1))]:
         with fails("invalid", '"x"'):
             db.run(identity(dtype), {"x": given})
 

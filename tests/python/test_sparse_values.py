@@ -63,7 +63,7 @@ def test_anything_with_the_attributes_of_tensorflows(local):
 
 
 def test_offsets_end_with_the_count_unless_said_otherwise(local):
-    ids, weights = [1, 3, 3, 0], np.float32([2, 1, 4, 3])
+    ids, weights = [1, 3, 3, 0], [2.0, 1.0, 4.0, 3.0]
     check(local, roost.Sparse.from_offsets(ids, [0, 2, 2, 4, 4], 4, weights))
     check(
         local, roost.Sparse.from_offsets(ids, [0, 2, 2, 4], 4, weights, include_last_offset=False)
@@ -76,7 +76,7 @@ def test_offsets_end_with_the_count_unless_said_otherwise(local):
 @pytest.mark.parametrize(
     ("sparse", "dense"),
     [
-        (roost.Sparse([], [], (2, 3)), np.zeros((2, 3))),
+        (roost.Sparse([], [], (2, 3)), np.zeros((2, 3), "f4")),
         (roost.Sparse.from_offsets([], [0], 3), np.zeros((0, 3), "f4")),
         (roost.Sparse([2, 0], [5, 6], [3]), np.array([6, 0, 5])),
         (
@@ -98,6 +98,7 @@ def test_bad_tensors_are_named_and_not_stored(db):
         (([[0.5, 1]], [1], (3, 9)), "integers"),
         (([[0, 1]], [1], (3, -9)), "negative"),
         (([[0, 1]], [1], (3, 9.0)), "dense_shape"),
+        (([[0, 1]], [1e300], (3, 9)), "overflow"),
         (([[0, 1]], ["a"], (3, 9)), "values"),
     ]:
         with fails("invalid", cause):
