@@ -520,7 +520,7 @@ struct GraphRef {
 struct GraphSpec {
   # Named values, each of which is an input, a constant or the output of one node.
 
-  opset @0 :Int64 = 25;  # The version of ONNX's operators that the nodes follow.
+  opset @0 :Int64 = 29;  # The version of ONNX's operators that the nodes follow.
   inputs @1 :List(Port);
   constants @2 :List(Constant);
   nodes @3 :List(Node);  # In any order, without a cycle.
