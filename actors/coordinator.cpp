@@ -62,6 +62,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
       put_graph(*this, executor_, call.ticket, ending(call, {lanes_.occupy(name, request)}));
     } else if (binds_name(request)) {
       rebind_name(*this, call.ticket, ending(call, {lanes_.occupy(name, request)}));
+    } else if (writes_rows(request) && parts().directory.is_frozen(name)) {
+      frozen_out_.emplace_back(call, lanes_.occupy(name, request));
     } else if (const SharedRecord record = parts().directory.find(name);
                !refusal(record.get(), request) && takes_steps(*record, request)) {
       write_rows(*this, record, call.ticket, ending(call, {lanes_.occupy(name, request, record)}));
@@ -223,6 +225,17 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     });
   }
 
+  std::shared_ptr<void> freeze(const std::string& table) override {
+    parts().directory.freeze(table);
+    return {nullptr, [this, table](void*) {
+              parts().directory.thaw(table);
+              for (const auto& [call, leave] : std::exchange(frozen_out_, {})) {
+                start(call);
+                leave();
+              }
+            }};
+  }
+
   void forget_graph(std::uint64_t version) override { runs_.forget(version); }
 
   [[nodiscard]] const DeviceActor& device_of(const Record& record, std::uint32_t shard) const {
@@ -232,6 +245,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   std::vector<DeviceActor> devices_;
   LogActor log_;
   Lanes lanes_;
+  /// Writes that wait for a thaw, and how each leaves the lane in which it keeps its place.
+  std::vector<std::pair<Call, std::function<void()>>> frozen_out_;
   Executor executor_{static_cast<Steps&>(*this)};
   Runs runs_{static_cast<Steps&>(*this), executor_};
   std::optional<Backups> backups_{static_cast<Steps&>(*this)};

@@ -127,6 +127,21 @@ Strings Directory::held_by(std::uint64_t source) const {
   return names;
 }
 
+void Directory::freeze(const std::string& table) {
+  const std::lock_guard lock(mutex_);
+  frozen_.insert(table);
+}
+
+void Directory::thaw(const std::string& table) {
+  const std::lock_guard lock(mutex_);
+  frozen_.erase(frozen_.find(table));
+}
+
+bool Directory::is_frozen(const std::string& table) const {
+  const std::lock_guard lock(mutex_);
+  return frozen_.contains(table);
+}
+
 void Directory::await(const SharedTicket& ticket) {
   const auto& [name, newer_than] = std::get<Wait>(ticket->request());
   Reply reply;

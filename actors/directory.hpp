@@ -4,9 +4,11 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "actors/ticket.hpp"
+#include "core/requests.hpp"
 #include "store/record.hpp"
 
 namespace roost {
@@ -32,12 +34,14 @@ class Directory {
   void unbind(const std::string& name);
 
   /// Calls `send(record, is_behind)`, where `is_behind` says that an earlier request of the same
-  /// source holds the name. If `send` returns true, so does this request. It runs under the lock,
-  /// so that a request reaches its device before any delete of the record that it was routed by.
+  /// source holds the name, or that it would write a frozen table. If `send` returns true, so does
+  /// this request. It runs under the lock, so that a request reaches its device before any delete
+  /// of the record that it was routed by.
   template <class Send>
   void route(const Ticket& ticket, const std::string& name, Send send) {
     const std::lock_guard lock(mutex_);
-    const bool is_behind = !holds_.empty() && holds_.contains({ticket.source(), name});
+    const bool is_behind = (!holds_.empty() && holds_.contains({ticket.source(), name})) ||
+                           (writes_rows(ticket.request()) && frozen_.contains(name));
     if (send(live(name), is_behind)) ++holds_[{ticket.source(), name}];
   }
 
@@ -47,6 +51,11 @@ class Directory {
   void release(const Ticket& ticket);
   [[nodiscard]] bool is_held(std::uint64_t source, const std::string& name) const;
   [[nodiscard]] Strings held_by(std::uint64_t source) const;
+
+  /// A table is frozen, so that no write of its rows begins, until it has been thawed as often.
+  void freeze(const std::string& table);
+  void thaw(const std::string& table);
+  [[nodiscard]] bool is_frozen(const std::string& table) const;
 
   /// Answers a `Wait` now, or when the name is bound.
   void await(const SharedTicket& ticket);
@@ -67,6 +76,7 @@ class Directory {
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
   std::map<std::pair<std::uint64_t, std::string>, std::size_t> holds_;
+  std::multiset<std::string> frozen_;
   std::multimap<std::string, SharedTicket> waits_;
   std::optional<Error> no_more_waits_;
 };

@@ -60,21 +60,36 @@ Later<Failure> Executor::execute(Order order, Collect collect) {
   if (!order.is_abandoned) {
     order.is_abandoned = [lender = order.lender] { return lender != nullptr && lender->is_over(); };
   }
+  std::vector<std::shared_ptr<void>> frozen;
+  // Only writes that were already under way can tear it again.
+  while (true) {
+    TableWatch tables(*order.bindings, steps_.parts().stores.size());
+    const auto executed = execute_once(order, collect, tables);
+    const Failure failure = co_await executed;
+    if (!tables.is_torn()) co_return failure;
+    if (!frozen.empty()) continue;
+    for (const Record* table : tables.tables()) frozen.push_back(steps_.freeze(table->name));
+  }
+}
+
+Later<Failure> Executor::execute_once(const Order& order, const Collect& collect,
+                                      TableWatch& tables) {
   std::optional<graph::Execution> execution;
   Failure failure;
   try {
     execution.emplace(steps_.parts().runtime, *order.run, *order.bindings, order.mode,
                       watch_for(order));
     if (order.preferred_device) execution->prefer(*order.preferred_device);
-    while (!failure) {
+    while (!failure && !tables.is_torn()) {
       std::vector<graph::Task> tasks = execution->next();
       if (tasks.empty()) break;
       if (order.is_abandoned()) throw abandoned();
-      const auto performed = perform(std::move(tasks), order);
+      const auto performed = perform(std::move(tasks), order, tables);
       failure = co_await performed;
     }
-    if (std::vector<Chore> last = failure ? std::vector<Chore>() : collect(*execution);
-        !last.empty()) {
+    std::vector<Chore> last;
+    if (!failure && !tables.is_torn()) last = collect(*execution);
+    if (!last.empty()) {
       const auto done = steps_.perform(std::move(last));
       failure = co_await done;
     }
@@ -84,7 +99,7 @@ Later<Failure> Executor::execute(Order order, Collect collect) {
   if (!execution) co_return failure;
   if (std::vector<graph::Task> tasks = execution->end(); !tasks.empty()) {
     const Order ending{order.run, order.bindings, order.mode, nullptr, [] { return false; }};
-    const auto ended = perform(std::move(tasks), ending);
+    const auto ended = perform(std::move(tasks), ending, tables);
     co_await ended;
   }
   co_return failure;
@@ -138,20 +153,21 @@ Later<Failure> Executor::copy(std::size_t bytes, std::function<void()> work) {
   return done;
 }
 
-Later<Failure> Executor::perform(std::vector<graph::Task> tasks, const Order& order) {
+Later<Failure> Executor::perform(std::vector<graph::Task> tasks, const Order& order,
+                                 TableWatch& tables) {
   if (Occupant* occupant = order.occupant) {
     const bool has_had_turn = std::chrono::nanoseconds(occupant->compute_ns) > longest_turn;
     if (compiles(tasks[0]) || has_had_turn) occupant->move_to(std::nullopt);
     if (tasks[0].device) occupant->move_to(tasks[0].device);
   }
-  if (tasks.size() == 1) return begin(std::move(tasks[0]), order);
+  if (tasks.size() == 1) return begin(std::move(tasks[0]), order, tables);
   std::vector<Later<Failure>> begun;
   begun.reserve(tasks.size());
-  for (graph::Task& task : tasks) begun.push_back(begin(std::move(task), order));
+  for (graph::Task& task : tasks) begun.push_back(begin(std::move(task), order, tables));
   return all_of(std::move(begun));
 }
 
-Later<Failure> Executor::begin(graph::Task task, const Order& order) {
+Later<Failure> Executor::begin(graph::Task task, const Order& order, TableWatch& tables) {
   const bool is_compiling = compiles(task);
   auto work = [&order, own = std::move(task.work)] {
     if (order.is_abandoned()) throw abandoned();
@@ -159,9 +175,10 @@ Later<Failure> Executor::begin(graph::Task task, const Order& order) {
   };
   if (is_compiling) return compile(plan_key(order), task.estimate, std::move(work));
   if (!task.device) return steps_.run(task.estimate, std::move(work));
-  auto timed = [occupant = order.occupant, work = std::move(work)](Store&) {
+  auto timed = [occupant = order.occupant, &tables, device = *task.device,
+                work = std::move(work)](Store& store) {
     const Deadline start = Deadline::clock::now();
-    work();
+    tables.observe(device, store, work);
     if (occupant != nullptr) occupant->compute_ns += (Deadline::clock::now() - start) / 1ns;
   };
   return steps_.perform(Chore{*task.device, task.estimate, std::move(timed)});

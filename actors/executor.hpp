@@ -4,6 +4,7 @@
 #include "actors/compile_gate.hpp"
 #include "actors/flow.hpp"
 #include "actors/padding.hpp"
+#include "actors/table_watch.hpp"
 
 namespace roost {
 
@@ -39,7 +40,8 @@ class Executor {
  public:
   explicit Executor(Steps& steps) : steps_(steps) {}
 
-  /// Whether or not it fails, the execution has given its memory back when this is done.
+  /// Whether or not it fails, the execution has given its memory back when this is done. One
+  /// that has seen a table in two states begins again, while the writes to its tables wait.
   Later<Failure> execute(Order order, Collect collect);
 
   /// The `Outputs` or the `Explanation`, with the inputs padded and the outputs cut back.
@@ -53,8 +55,9 @@ class Executor {
   Later<Failure> copy(std::size_t bytes, std::function<void()> work);
 
  private:
-  Later<Failure> perform(std::vector<graph::Task> tasks, const Order& order);
-  Later<Failure> begin(graph::Task task, const Order& order);
+  Later<Failure> execute_once(const Order& order, const Collect& collect, TableWatch& tables);
+  Later<Failure> perform(std::vector<graph::Task> tasks, const Order& order, TableWatch& tables);
+  Later<Failure> begin(graph::Task task, const Order& order, TableWatch& tables);
 
   Steps& steps_;
   CompileGate gate_;

@@ -139,6 +139,8 @@ class Steps {
   virtual Later<Failure> run(std::chrono::nanoseconds estimate, std::function<void()> work) = 0;
   /// `then` runs in the actor.
   virtual Timer::Alarm at(Deadline time, std::function<void()> then) = 0;
+  /// No write of the table's rows begins while the result lives.
+  virtual std::shared_ptr<void> freeze(const std::string& table) = 0;
   /// The data of a stored graph has gone.
   virtual void forget_graph(std::uint64_t version) = 0;
 

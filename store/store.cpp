@@ -155,6 +155,7 @@ Answer Store::answer(const ShardCall& call) {
           [&](const Info&) { return Answer{info(call)}; },
           [&](const Delete&) {
             derived_.drop_all(record.version);
+            table_uses_.erase(record.version);
             tensors_.remove(record);
             shards_.erase({record.version, call.shard});
             return Answer{};
@@ -227,7 +228,10 @@ Answer Store::write(const Write& request, const ShardCall& call) {
   if (call.step == Step::whole || call.step == Step::prepare) shard.prepare(request);
   if (call.step == Step::whole || call.step == Step::commit) {
     const Count changed = shard.commit();
-    if (changed.count > 0) derived_.drop_all(call.record->version);
+    if (changed.count > 0) {
+      derived_.drop_all(call.record->version);
+      ++table_uses_[call.record->version].writes;
+    }
     return {changed};
   }
   if (call.step == Step::abort || !call.record->durable) return {};

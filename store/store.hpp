@@ -45,6 +45,12 @@ struct ShardArrays {
   std::vector<Held> arrays;
 };
 
+/// How often a table's shards on one device have been read by runs, and how often changed.
+struct TableUses {
+  std::uint64_t reads = 0;
+  std::uint64_t writes = 0;
+};
+
 /// For one thread at a time. Its caller has checked that a request suits its object's kind.
 class Store {
  public:
@@ -87,6 +93,7 @@ class Store {
   Hits search(const Record& table, std::uint32_t shard, const float* queries, std::int64_t count,
               std::int64_t k);
 
+  [[nodiscard]] TableUses uses(const Record& table) const;
   /// Makes `buffer` the data of a tensor. Throws `exhausted` where a put would.
   void adopt(const Record& record, Buffer buffer) { tensors_.adopt(record, std::move(buffer)); }
   /// All fields on the host, without counting as a use.
@@ -123,6 +130,7 @@ class Store {
   DerivedStore derived_;
   /// By version and shard.
   std::map<std::pair<std::uint64_t, std::uint32_t>, std::unique_ptr<TableShard>> shards_;
+  std::unordered_map<std::uint64_t, TableUses> table_uses_;
   Found found_;
 };
 

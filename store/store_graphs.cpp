@@ -33,6 +33,7 @@ Held Store::keep_derived(const DerivedKey& key, Buffer buffer) {
 }
 
 ShardArrays Store::read_arrays(const Record& record, std::uint32_t shard, const Strings& names) {
+  ++table_uses_[record.version].reads;
   return naming(record, [&] {
     TableShard& rows = table(record, shard);
     ShardArrays read{rows.rows()};
@@ -49,8 +50,14 @@ ShardArrays Store::read_arrays(const Record& record, std::uint32_t shard, const 
 
 Hits Store::search(const Record& record, std::uint32_t shard, const float* queries,
                    std::int64_t count, std::int64_t k) {
+  ++table_uses_[record.version].reads;
   return naming(record,
                 [&] { return table(record, shard).search_on_device(queries, count, k, found_); });
+}
+
+TableUses Store::uses(const Record& table) const {
+  const auto found = table_uses_.find(table.version);
+  return found != table_uses_.end() ? found->second : TableUses();
 }
 
 }  // namespace roost
