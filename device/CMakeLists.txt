@@ -25,6 +25,11 @@ target_link_libraries(roost PRIVATE absl::function_ref PkgConfig::highway ${CMAK
 
 target_sources(roost PRIVATE
   cpu/products.cpp cpu/products/attention.cpp cpu/products/depthwise.cpp cpu/products/gemm.cpp
-  cpu/products/geometry.cpp cpu/products/routines.cpp cpu/products/winograd.cpp)
+  cpu/products/geometry.cpp cpu/products/onednn.cpp cpu/products/routines.cpp
+  cpu/products/winograd.cpp)
 set_source_files_properties(cpu/products/routines.cpp cpu/products/winograd.cpp
   TARGET_DIRECTORY roost PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+# oneDNN's own CMake package would ask for OpenCL.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+target_link_libraries(roost PRIVATE ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES})

@@ -3,6 +3,7 @@
 
 #include "device/cpu/products/convolutions.hpp"
 #include "device/cpu/products/gemm.hpp"
+#include "device/cpu/products/onednn.hpp"
 
 namespace roost::cpu {
 namespace {
@@ -73,7 +74,9 @@ Product product_of(const kernel::Conv& conv) {
 kernel::Abilities product_abilities() {
   using enum kernel::Activation;
   const std::vector activations{none, relu, gelu, gelu_tanh};
-  return {.matmul = {DType::float32},
+  std::vector matmul{DType::float32};
+  if (products::multiplies_bfloat16()) matmul.push_back(DType::bfloat16);
+  return {.matmul = matmul,
           .conv = {DType::float32},
           .attention = {DType::float32},
           .attention_width = 1024,
@@ -82,7 +85,10 @@ kernel::Abilities product_abilities() {
 }
 
 kernel::SharedCompiled compile_matmul(const kernel::Matmul& matmul, unsigned threads) {
-  return products::compile_product(product_of(matmul), threads);
+  const Product product = product_of(matmul);
+  return matmul.a.dtype == DType::float32
+             ? products::compile_product(product, threads)
+             : products::compile_bfloat16(product, matmul.out.dtype, threads);
 }
 
 kernel::SharedCompiled compile_conv(const kernel::Conv& conv, unsigned threads) {

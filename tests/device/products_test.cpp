@@ -402,10 +402,14 @@ ON_EVERY_DEVICE(convolutions_of_any_geometry_are_right) {
   check_with_random_values(rig, conv_of({2, 9, 9, 40}, 80, {{}, {}}, 2));
 }
 
-ON_EVERY_DEVICE(depthwise_convolutions_are_right) {
+ON_EVERY_DEVICE(depthwise_and_narrow_groups_are_right) {
   Rig rig(device);
   for (int round = 0; round < 40; ++round) {
     check_random_conv(rig, 1, 1, rig.one_of<Index>({1, 3, 8, 16, 24, 37}));
+  }
+  for (int round = 0; round < 16; ++round) {
+    const Index group = 2 << round % 4;
+    check_random_conv(rig, group, group, rig.pick(2, 5));
   }
   check_with_random_values(rig, conv_of({1, 70, 300, 1}, 1, {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}));
 }

@@ -5,7 +5,7 @@
 
 namespace roost::cpu::products {
 
-/// Whether each filter reads one channel, and each channel has one filter.
+/// Whether each group has as many filters as channels, and so few that it lies within a vector.
 bool is_depthwise(const kernel::Conv& conv);
 kernel::SharedCompiled compile_depthwise(const kernel::Conv& conv, unsigned threads);
 

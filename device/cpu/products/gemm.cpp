@@ -17,10 +17,6 @@ constexpr Index usual_depth = 512;
 /// The floats of `a` that a thread keeps in its second-level cache.
 constexpr Index cached_floats = 80 << 10;
 
-Range piece(Index index, Index size, Index count) {
-  return {index * size, std::min(count, (index + 1) * size)};
-}
-
 /// A depth for pieces of dot products, of which the last is not shorter than a vector either.
 Index dot_depth(Index k) {
   Index depth = even_piece(k, 4 * usual_depth, 16);
@@ -60,11 +56,7 @@ class Packer final : public Tiled {
 class Gemm final : public Tiled {
  public:
   Gemm(const Product& product, unsigned threads)
-      // Reading `b` for one row takes as long as multiplying it by several.
-      : Tiled(threads, 1.0 * product.batch[0] * product.batch[1] * (product.m + 8) *
-                           (product.n + 8) * product.k),
-        product_(product),
-        method_(choose_method()) {
+      : Tiled(threads, product.work()), product_(product), method_(choose_method()) {
     choose_blocks();
     const Index items = product.batch[0] * product.batch[1] * row_blocks_ * column_blocks_;
     set_items(items, a_floats_ + (method_ == Method::packed ? 0 : depth_ * routines().panel));

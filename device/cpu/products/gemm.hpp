@@ -28,6 +28,9 @@ struct Product {
   bool b_is_stored = false;
   /// The rows of `a` are these windows.
   std::optional<Geometry> windows;
+
+  /// Reading an operand for one row or column takes as long as multiplying it by several.
+  [[nodiscard]] double work() const { return 1.0 * batch[0] * batch[1] * (m + 8) * (n + 8) * k; }
 };
 
 kernel::SharedCompiled compile_product(const Product& product, unsigned threads);

@@ -14,6 +14,11 @@ struct Range {
   [[nodiscard]] bool holds(Index i) const { return i >= begin && i < end; }
 };
 
+/// One of the pieces of `size` that `count` is cut into.
+inline Range piece(Index index, Index size, Index count) {
+  return {index * size, std::min(count, (index + 1) * size)};
+}
+
 /// The `i` below `count` for which `start + i * step` is below `extent` and not negative.
 inline Range inside(Index start, Index step, Index count, Index extent) {
   const Index begin = start >= 0 ? 0 : std::min(count, (step - 1 - start) / step);

@@ -5,8 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "device/scalar.hpp"
-
 // The successors of AVX3 add nothing that these loops use.
 #define HWY_DISABLED_TARGETS \
   (HWY_SSSE3 | (HWY_AVX3 - 1) | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -30,8 +28,8 @@ namespace {
 }  // namespace
 
 void fill_routines(Routines* routines) {
-  *routines = {lanes,   panel,  multiply,  dot,    copy,   finish,
-               stencil, soften, normalise, spread, collect};
+  *routines = {lanes,         panel,   multiply, dot,       copy,   finish,
+               finish_narrow, stencil, soften,   normalise, spread, collect};
 }
 
 }  // namespace roost::cpu::products::HWY_NAMESPACE

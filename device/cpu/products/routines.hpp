@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "device/kernel.hpp"
 #include "device/portable.hpp"
+#include "device/scalar.hpp"
 
 namespace roost::cpu::products {
 
@@ -24,22 +26,24 @@ struct View {
 };
 
 /// Rows that take activation(sum + what they hold, if `adds` + bias + residual).
-struct Output {
-  float* values;
+template <class T>
+struct OutputOf {
+  T* values;
   Index row;
   bool adds = false;
-  const float* bias = nullptr;
-  const float* residual = nullptr;
+  const T* bias = nullptr;
+  const T* residual = nullptr;
   kernel::Activation activation = kernel::Activation::none;
 
-  [[nodiscard]] Output at(Index i, Index j) const {
-    Output moved = *this;
+  [[nodiscard]] OutputOf at(Index i, Index j) const {
+    OutputOf moved = *this;
     moved.values += i * row + j;
     if (bias != nullptr) moved.bias += j;
     if (residual != nullptr) moved.residual += i * row + j;
     return moved;
   }
 };
+using Output = OutputOf<float>;
 
 /// [rows, depth] times [depth, columns].
 struct Block {
@@ -52,11 +56,17 @@ struct Block {
   Index upcoming_count = 0;
 };
 
-/// Pixels of a depthwise convolution whose windows are clipped alike.
-struct Stencil {
+/// Where one position of a window lies in the input, and its first row of weights.
+struct Tap {
   const float* x;
-  const float* weights;  ///< A row for each tap.
-  std::array<Index, 3> taps, x_strides, weight_strides;
+  const float* weights;
+};
+
+/// Pixels whose windows are clipped alike, of a convolution whose groups each lie in one vector.
+struct Stencil {
+  std::span<const Tap> taps;
+  Index group;  ///< Its channels, and its filters: a power of two. Each has a row of weights.
+  Index weight_row;
   Index pixels, x_step, channels;
   Output out;
 };
@@ -88,6 +98,8 @@ struct Routines {
   void (*copy)(View from, Index rows, Index columns, float* to, Index to_row);
   /// `sums` may be `out` itself.
   void (*finish)(View sums, Index rows, Index columns, const Output& out);
+  /// Uses up `sums`, which are dense.
+  void (*finish_narrow)(float* sums, Index rows, Index columns, const OutputOf<scalar::Brain>& out);
   void (*stencil)(const Stencil& stencil);
   /// Turns scores into weights, and rescales what has been summed to their new maximum.
   void (*soften)(const Scores& scores);

@@ -26,11 +26,14 @@ HWY_INLINE void copy_square(const float* from, Index from_column, float* to, Ind
 
 void copy(View from, Index rows, Index columns, float* to, Index to_row) {
   if (columns >= lanes && from.column <= 1) {
+    const Index last = columns - lanes;
     for (Index i = 0; i < rows; ++i, from.values += from.row, to += to_row) {
-      for (Index j = 0; j < columns; j += lanes) {
-        const Index first = overlapped(j, columns);
-        const bool repeats = from.column == 0;
-        store(repeats ? hn::Set(floats, *from.values) : load(from.values + first), to + first);
+      if (from.column == 0) {
+        for (Index j = 0; j < last; j += lanes) store(hn::Set(floats, *from.values), to + j);
+        store(hn::Set(floats, *from.values), to + last);
+      } else {
+        for (Index j = 0; j < last; j += lanes) store(load(from.values + j), to + j);
+        store(load(from.values + last), to + last);
       }
     }
   } else if (columns >= lanes && rows >= lanes && from.row == 1) {
@@ -53,12 +56,28 @@ HWY_INLINE Floats relu(Floats values) {
   return hn::IfThenZeroElse(hn::Le(values, hn::Zero(floats)), values);
 }
 
-/// One vector's epilogue, but for what `activate_smoothly` does.
-HWY_INLINE void finish_vector(Floats sums, const Output& out, Index i, Index j) {
-  const Index place = i * out.row + j;
-  if (out.bias != nullptr) sums = hn::Add(sums, load(out.bias + j));
-  if (out.residual != nullptr) sums = hn::Add(sums, load(out.residual + place));
-  store(out.activation == Activation::relu ? relu(sums) : sums, out.values + place);
+/// The epilogue of rows that are `Width` vectors wide, but for what `activate_smoothly` does.
+template <Index Width, std::size_t Count>
+HWY_INLINE void finish_vectors(std::array<Floats, Count>& sums, const Output& out) {
+  const auto place = [](Index s, Index row) { return s / Width * row + s % Width * lanes; };
+  const auto add = [&](const float* terms, Index row) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 24
+    for (std::size_t s = 0; s < Count; ++s) sums[s] = hn::Add(sums[s], load(terms + place(s, row)));
+  };
+  if (out.adds) add(out.values, out.row);
+  if (out.bias != nullptr) add(out.bias, 0);
+  if (out.residual != nullptr) add(out.residual, out.row);
+  if (out.activation == Activation::relu) {
+#pragma GCC unroll 24
+    for (Floats& sum : sums) sum = relu(sum);
+  }
+#pragma GCC unroll 24
+  for (std::size_t s = 0; s < Count; ++s) store(sums[s], out.values + place(s, out.row));
+}
+
+HWY_INLINE void finish_vector(Floats sum, const Output& out, Index i, Index j) {
+  std::array sums{sum};
+  finish_vectors<1>(sums, out.at(i, j));
 }
 
 /// Applies the activations that need too many registers to be applied on the way out of them.
@@ -82,10 +101,7 @@ HWY_NOINLINE void finish(View sums, Index rows, Index columns, const Output& out
     const Output row = out.at(i, 0);
     const float* from = sums.at(i, 0).values;
     Index j = 0;
-    for (; j + lanes <= columns; j += lanes) {
-      const Floats sum = load(from + j);
-      finish_vector(row.adds ? hn::Add(sum, load(row.values + j)) : sum, row, 0, j);
-    }
+    for (; j + lanes <= columns; j += lanes) finish_vector(load(from + j), row, 0, j);
     for (; j < columns; ++j) {
       float sum = row.adds ? from[j] + row.values[j] : from[j];
       if (row.bias != nullptr) sum += row.bias[j];
@@ -94,6 +110,17 @@ HWY_NOINLINE void finish(View sums, Index rows, Index columns, const Output& out
     }
   }
   if (is_smooth(out.activation)) activate_smoothly(out, rows, columns);
+}
+
+void finish_narrow(float* sums, Index rows, Index columns, const OutputOf<scalar::Brain>& out) {
+  for (Index i = 0; i < rows; ++i, sums += columns) {
+    const auto row = out.at(i, 0);
+    for (const scalar::Brain* terms : {row.bias, row.residual}) {
+      for (Index j = 0; terms != nullptr && j < columns; ++j) sums[j] += scalar::widen(terms[j]);
+    }
+    finish({sums, 0, 1}, 1, columns, {.values = sums, .activation = out.activation});
+    for (Index j = 0; j < columns; ++j) row.values[j] = scalar::narrow<scalar::Brain>(sums[j]);
+  }
 }
 
 HWY_NOINLINE void exponentiate(float* values, Index count) {

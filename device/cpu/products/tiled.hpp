@@ -76,11 +76,12 @@ class Tiled : public Compiled {
 };
 
 /// Where a `Matmul` or `Conv` puts its result, in rows that are `row` apart.
-inline Output output_of(Arguments arguments, Index row, kernel::Activation activation) {
-  return {.values = static_cast<float*>(arguments[2]),
+template <class T = float>
+OutputOf<T> output_of(Arguments arguments, Index row, kernel::Activation activation) {
+  return {.values = static_cast<T*>(arguments[2]),
           .row = row,
-          .bias = static_cast<const float*>(arguments[3]),
-          .residual = static_cast<const float*>(arguments[4]),
+          .bias = static_cast<const T*>(arguments[3]),
+          .residual = static_cast<const T*>(arguments[4]),
           .activation = activation};
 }
 

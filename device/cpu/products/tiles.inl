@@ -51,23 +51,7 @@ HWY_NOINLINE void multiply_tile(const Block& block, Index first, Lookahead ahead
     finish({spilled.data(), Vectors * lanes, 1}, Rows, block.columns, out);
     return;
   }
-  const auto add = [&](const float* terms, Index row) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 24
-    for (Index s = 0; s < count; ++s) {
-      sums[s] = hn::Add(sums[s], load(terms + s / Vectors * row + s % Vectors * lanes));
-    }
-  };
-  if (out.adds) add(out.values, out.row);
-  if (out.bias != nullptr) add(out.bias, 0);
-  if (out.residual != nullptr) add(out.residual, out.row);
-  if (out.activation == Activation::relu) {
-#pragma GCC unroll 24
-    for (Index s = 0; s < count; ++s) sums[s] = relu(sums[s]);
-  }
-#pragma GCC unroll 24
-  for (Index s = 0; s < count; ++s) {
-    store(sums[s], out.values + s / Vectors * out.row + s % Vectors * lanes);
-  }
+  finish_vectors<Vectors>(sums, out);
   if (is_smooth(out.activation)) activate_smoothly(out, Rows, Vectors * lanes);
 }
 

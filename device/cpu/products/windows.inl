@@ -1,64 +1,68 @@
 // The inner loops of the convolutions that are not one matrix product. Part of routines.cpp.
 
-/// Calls `body` with each tap's offsets in the input and in the weights.
-template <class Body>
-HWY_INLINE void for_each_tap(const Stencil& stencil, Body body) {
-  const auto& [x_plane, x_line, x_pixel] = stencil.x_strides;
-  const auto& [w_plane, w_line, w_pixel] = stencil.weight_strides;
-  for (Index i = 0; i < stencil.taps[0]; ++i) {
-    for (Index j = 0; j < stencil.taps[1]; ++j) {
-      for (Index k = 0; k < stencil.taps[2]; ++k) {
-        body(i * x_plane + j * x_line + k * x_pixel, i * w_plane + j * w_line + k * w_pixel);
+/// One vector of channels of `Pixels` pixels.
+template <Index Pixels, bool IsGrouped>
+HWY_INLINE void stencil_vectors(const Stencil& stencil, Index first, Index channel) {
+  const Index step = stencil.x_step;
+  std::array<Floats, Pixels> sums;
+#pragma GCC unroll 8
+  for (Floats& sum : sums) sum = hn::Zero(floats);
+  for (const Tap& tap : stencil.taps) {
+    const float* x = tap.x + first * step + channel;
+    for (Index c = 0; c < (IsGrouped ? stencil.group : 1); ++c) {
+      const Floats weight = load(tap.weights + c * stencil.weight_row + channel);
+      // Each filter takes channel `c` of its group.
+      const Ints starts = hn::And(hn::Iota(ints, 0), hn::Set(ints, -stencil.group));
+      const auto sources = hn::IndicesFromVec(floats, hn::Add(starts, hn::Set(ints, c)));
+#pragma GCC unroll 8
+      for (Index i = 0; i < Pixels; ++i) {
+        const Floats input = load(x + i * step);
+        sums[i] =
+            hn::MulAdd(IsGrouped ? hn::TableLookupLanes(input, sources) : input, weight, sums[i]);
       }
     }
   }
+  finish_vectors<1>(sums, stencil.out.at(first, channel));
 }
 
-template <Index Pixels>
-HWY_INLINE void stencil_pixels(const Stencil& stencil, Index first) {
-  const Index step = stencil.x_step;
-  const Output out = stencil.out.at(first, 0);
-  for (Index next = 0; next < stencil.channels; next += lanes) {
-    const Index channel = overlapped(next, stencil.channels);
-    const float* x = stencil.x + first * step + channel;
-    std::array<Floats, Pixels> sums;
-#pragma GCC unroll 8
-    for (Floats& sum : sums) sum = hn::Zero(floats);
-    for_each_tap(
-        stencil, [&](Index input, Index tap) HWY_ATTR __attribute__((always_inline)) {
-          const Floats weight = load(stencil.weights + tap + channel);
-#pragma GCC unroll 8
-          for (Index i = 0; i < Pixels; ++i) {
-            sums[i] = hn::MulAdd(load(x + input + i * step), weight, sums[i]);
-          }
-        });
-#pragma GCC unroll 8
-    for (Index i = 0; i < Pixels; ++i) finish_vector(sums[i], out, i, channel);
+template <Index Pixels, bool IsGrouped>
+HWY_NOINLINE void stencil_pixels(const Stencil& shared) {
+  // Stores to the output cannot change a copy, so it stays in registers.
+  const Stencil stencil = shared;
+  for (Index pixel = 0; pixel < stencil.pixels; pixel += Pixels) {
+    for (Index channel = 0; channel < stencil.channels; channel += lanes) {
+      stencil_vectors<Pixels, IsGrouped>(stencil, std::min(pixel, stencil.pixels - Pixels),
+                                         overlapped(channel, stencil.channels));
+    }
+  }
+  if (is_smooth(stencil.out.activation)) {
+    activate_smoothly(stencil.out, stencil.pixels, stencil.channels);
+  }
+}
+
+void stencil_scalars(const Stencil& stencil) {
+  for (Index pixel = 0; pixel < stencil.pixels; ++pixel) {
+    std::array<float, lanes> sums{};
+    for (Index filter = 0; filter < stencil.channels; ++filter) {
+      const Index start = pixel * stencil.x_step + (filter & -stencil.group);
+      for (const Tap& tap : stencil.taps) {
+        for (Index c = 0; c < stencil.group; ++c) {
+          sums[filter] += tap.x[start + c] * tap.weights[c * stencil.weight_row + filter];
+        }
+      }
+    }
+    finish({sums.data(), 0, 1}, 1, stencil.channels, stencil.out.at(pixel, 0));
   }
 }
 
 void stencil(const Stencil& stencil) {
-  if (stencil.channels < lanes) {
-    for (Index pixel = 0; pixel < stencil.pixels; ++pixel) {
-      std::array<float, lanes> sums{};
-      for (Index channel = 0; channel < stencil.channels; ++channel) {
-        const float* x = stencil.x + pixel * stencil.x_step + channel;
-        float sum = 0;
-        for_each_tap(stencil, [&](Index input, Index tap) {
-          sum += x[input] * stencil.weights[tap + channel];
-        });
-        sums[channel] = sum;
-      }
-      finish({sums.data(), 0, 1}, 1, stencil.channels, stencil.out.at(pixel, 0));
-    }
-    return;
-  }
-  Index pixel = 0;
-  for (; pixel + 8 <= stencil.pixels; pixel += 8) stencil_pixels<8>(stencil, pixel);
-  for (; pixel < stencil.pixels; ++pixel) stencil_pixels<1>(stencil, pixel);
-  if (is_smooth(stencil.out.activation)) {
-    activate_smoothly(stencil.out, stencil.pixels, stencil.channels);
-  }
+  static constexpr std::array plain{stencil_pixels<1, false>, stencil_pixels<4, false>,
+                                    stencil_pixels<8, false>};
+  static constexpr std::array grouped{stencil_pixels<1, true>, stencil_pixels<4, true>,
+                                      stencil_pixels<8, true>};
+  const int size = stencil.pixels < 4 ? 0 : stencil.pixels < 14 && stencil.pixels != 8 ? 1 : 2;
+  (stencil.channels < lanes ? stencil_scalars
+                            : (stencil.group == 1 ? plain : grouped)[size])(stencil);
 }
 
 HWY_INLINE std::array<Floats, 4> spread_line(Floats a, Floats b, Floats c, Floats d) {
