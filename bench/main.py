@@ -9,6 +9,7 @@ import torch
 
 import durable
 import gallery
+import models
 import search
 import wire
 from harness import Bench
@@ -16,6 +17,7 @@ from harness import Bench
 BENCHMARKS = {
     "search": search.run,
     "gallery": gallery.run,
+    "models": models.run,
     "wire": wire.run,
     "durable": durable.run,
 }

@@ -25,7 +25,7 @@ class Attention final : public Tiled {
         queries_(even_piece(m_, routines().panel, routines().lanes)),
         keys_(even_piece(n_, 72, tile_rows)),
         blocks_(ceil_div(m_, queries_)) {
-    set_items(attention.q.shape[0] * heads_ * blocks_, (d_ + e_ + 2 * keys_ + 3) * queries_);
+    set_items(attention.q.shape[0] * heads_ * blocks_, (d_ + e_ + 2 * keys_ + 2) * queries_);
     description = fmt::format("attention in blocks of {} queries and {} keys", queries_, keys_);
   }
 
@@ -57,8 +57,9 @@ class Attention final : public Tiled {
     const View keys = matrix(attention_.k, arguments[1], head);
     const View values = matrix(attention_.v, arguments[2], head);
     float* bias = take(keys_);
-    Scores scores{.values = take(keys_ + 1),
-                  .bias = attention_.bias ? bias : nullptr,
+    const float no_bias = 0;
+    Scores scores{.values = take(keys_),
+                  .bias = {&no_bias, 0, 0},
                   .scale = attention_.scale,
                   .width = width,
                   .greatest = take(1),
@@ -73,8 +74,8 @@ class Attention final : public Tiled {
       routines().multiply(
           {keys.at(key, 0), queries, scores.keys, width, d_, {scores.values, width}});
       if (attention_.bias) {
-        const View terms = matrix(*attention_.bias, arguments[4], head).at(first, key);
-        routines().pack(terms.transposed(), scores.keys, count, bias);
+        const View terms = matrix(*attention_.bias, arguments[4], head).at(first, key).transposed();
+        scores.bias = terms.column == 0 ? terms : routines().pack(terms, scores.keys, count, bias);
       }
       routines().soften(scores);
       routines().multiply({values.at(key, 0).transposed(),

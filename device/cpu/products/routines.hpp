@@ -73,8 +73,8 @@ struct Stencil {
 
 /// The scores of some keys, a row each, for a query in each column.
 struct Scores {
-  float* values;      ///< With a row to spare after them.
-  const float* bias;  ///< Laid out alike, or null.
+  float* values;
+  View bias;  ///< Its rows are dense, or else repeat one value.
   float scale;
   Index keys, width;
   float* greatest;  ///< Of each query's scores so far.

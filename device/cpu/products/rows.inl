@@ -123,38 +123,51 @@ void finish_narrow(float* sums, Index rows, Index columns, const OutputOf<scalar
   }
 }
 
-HWY_NOINLINE void exponentiate(float* values, Index count) {
-  for (Index i = 0; i < count; ++i) values[i] = scalar::exp(values[i]);
+/// Scales a vector's worth of columns of the scores, adds their bias, and finds their greatest.
+HWY_INLINE Floats complete_scores(const Scores& scores, Index column) {
+  const Floats scale = hn::Set(floats, scores.scale);
+  const View bias = scores.bias;
+  const Index width = scores.width;
+  Floats most = load(scores.greatest + column);
+  float* values = scores.values + column;
+  for (Index i = 0, keys = scores.keys; i < keys; ++i, values += width) {
+    const float* terms = bias.at(i, column).values;
+    const Floats score = hn::Add(hn::Mul(load(values), scale),
+                                 bias.column == 0 ? hn::Set(floats, *terms) : load(terms));
+    store(score, values);
+    most = hn::Max(score, most);
+  }
+  return most;
+}
+
+/// Replaces a vector in each row with the exponential of its excess over `shift`. Gives their sum.
+HWY_INLINE Floats exponentiate(float* values, Index rows, Index row, Floats shift) {
+  Floats sum = hn::Zero(floats);
+  for (Index i = 0; i < rows; ++i, values += row) {
+    std::array<float, lanes> each;
+    store(hn::Sub(load(values), shift), each.data());
+    // Left whole, the loop becomes one vector's work.
+#pragma GCC unroll 1
+    for (std::size_t j = 0; j < lanes; ++j) each[j] = scalar::exp(each[j]);
+    store(load(each.data()), values);
+    sum = hn::Add(sum, load(each.data()));
+  }
+  return sum;
 }
 
 void soften(const Scores& scores) {
-  const auto [values, bias, scale, keys, width, greatest, totals, sums, sum_rows] = scores;
-  const Index count = keys * width;
-  // The row after the scores takes the factor by which earlier weights shrink.
+  const Index width = scores.width;
   for (Index j = 0; j < width; j += lanes) {
-    const Floats before = load(greatest + j);
-    Floats most = before;
-    for (Index i = j; i < count; i += width) {
-      Floats score = hn::Mul(load(values + i), hn::Set(floats, scale));
-      if (bias != nullptr) score = hn::Add(score, load(bias + i));
-      store(score, values + i);
-      most = hn::Max(score, most);
-    }
-    store(most, greatest + j);
+    const Floats most = complete_scores(scores, j);
     // While every key is masked, the weights must be 0 rather than NaN.
     const Floats shift = hn::IfThenZeroElse(hn::Eq(most, hn::Set(floats, -infinity)), most);
-    for (Index i = j; i < count; i += width) store(hn::Sub(load(values + i), shift), values + i);
-    store(hn::Sub(before, shift), values + count + j);
-  }
-  exponentiate(values, count + width);
-  for (Index j = 0; j < width; j += lanes) {
-    const Floats factor = load(values + count + j);
-    Floats sum = hn::Zero(floats);
-    for (Index i = j; i < count; i += width) sum = hn::Add(sum, load(values + i));
-    store(hn::MulAdd(load(totals + j), factor, sum), totals + j);
-    for (Index i = j; i < sum_rows * width; i += width) {
-      store(hn::Mul(load(sums + i), factor), sums + i);
-    }
+    const Floats sum = exponentiate(scores.values + j, scores.keys, width, shift);
+    const Floats factor = exponentiate(scores.greatest + j, 1, 0, shift);
+    store(most, scores.greatest + j);
+    store(hn::MulAdd(load(scores.totals + j), factor, sum), scores.totals + j);
+    float* sums = scores.sums + j;
+    for (Index i = scores.sum_rows; i > 0; --i, sums += width)
+      store(hn::Mul(load(sums), factor), sums);
   }
 }
 
