@@ -85,7 +85,7 @@ def test_torch_tensors_mean_their_values(local):
         for given, expected in [(tensor.T, values.T), (tensor[1, 2], 6), (list(tensor), values)]:
             local.put("t", given)
             assert_same(local.get("t"), np.array(expected).astype(dtype))
-    with fails("invalid", "Sparse"):
+    with fails("conflict", "sparse"):
         local.put("t", torch.eye(2).to_sparse())
 
     table = local.create_table("rows", dim=4, columns={"seen": torch.int32})
