@@ -8,6 +8,7 @@ import time
 import torch
 
 import durable
+import fusion
 import gallery
 import models
 import search
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "models": models.run,
     "wire": wire.run,
     "durable": durable.run,
+    "fusion": fusion.run,
 }
 SWEEPS = {"shapes": search.run_shapes}
 
