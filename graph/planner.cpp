@@ -93,9 +93,9 @@ void Planner::choose_home(const Situation& situation, std::optional<std::size_t>
   target_.home = preferred.value_or(target_.home);
 }
 
-Hash Planner::plan_key(const Situation& situation, bool may_pad) const {
+Hash Planner::plan_key(const Situation& situation) const {
   Hasher hasher;
-  hasher.add(linked_->program.key, target_.home, target_.brings_weights, target_.optimize, may_pad);
+  hasher.add(linked_->program.key, target_.home, target_.brings_weights, target_.optimize);
   add_types(hasher, situation);
   for (const auto& [question, answer] : situation.answers) {
     hasher.add(question.first, question.second, answer);
@@ -104,8 +104,9 @@ Hash Planner::plan_key(const Situation& situation, bool may_pad) const {
 }
 
 Cached Planner::find_plan(const Situation& situation, bool may_pad) {
-  for (Hash key = plan_key(situation, may_pad);;) {
+  for (Hash key = plan_key(situation);;) {
     Cached found = caches_.cache.find(key);
+    if (found.index() == 0 && may_pad) return caches_.cache.find(hash_of(key));
     const Ask* ask = entry_as<Ask>(found);
     if (ask == nullptr) return found;
     key = hash_of(key, situation.feed(ask->feed).host);
@@ -127,9 +128,9 @@ std::optional<PadTo> Planner::choose_padding(const Situation& situation) {
 
 Cached Planner::make_plan(const Situation& situation, bool may_pad) {
   if (Cached found = find_plan(situation, may_pad); found.index() != 0) return found;
-  Hash key = plan_key(situation, may_pad);
+  Hash key = plan_key(situation);
   if (const auto padding = may_pad ? choose_padding(situation) : std::nullopt) {
-    keep(key, *padding);
+    keep(hash_of(key), *padding);
     return *padding;
   }
 

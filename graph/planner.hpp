@@ -28,7 +28,7 @@ class Planner {
 
  private:
   [[nodiscard]] Hash program_key() const;
-  [[nodiscard]] Hash plan_key(const Situation& situation, bool may_pad) const;
+  [[nodiscard]] Hash plan_key(const Situation& situation) const;
   [[nodiscard]] Hash proof_key(const Situation& situation) const;
   std::optional<PadTo> choose_padding(const Situation& situation);
   void keep(const Hash& key, Cached value, std::size_t weight = 1);

@@ -80,7 +80,8 @@ std::vector<AxisOrder> choose_layouts(const Ir& ir) {
       for (const Id operand : reader.operands) orders[operand].clear();
     } else if (reader.is<prim::Conv>()) {
       for (const Id operand : reader.operands) {
-        if (ir[operand].shape.size() > 1) orders[operand] = channels_last(reader.shape.size());
+        if (ir[operand].shape.size() == 1 || ir[operand].is<prim::Attention>()) continue;
+        orders[operand] = channels_last(reader.shape.size());
       }
     } else if (const auto* view = reader.as<prim::View>()) {
       // Heads are usually joined again after attention, which then costs nothing.

@@ -195,5 +195,5 @@ def test_a_signature_is_inferred(db):
     x = g.input("x", "float32", ["n", "t", 8])
     g.output("y", (x @ np.ones((8, 3), "f")).max(axis=1) > 0)
     db.put_graph("g", g)
-    (output,) = db.info("g").outputs
-    assert (output.name, output.dtype, list(output.shape)) == ("y", "bool", ["n", 3])
+    output = db.info("g").outputs["y"]
+    assert (output.dtype, list(output.shape)) == ("bool", ["n", 3])
