@@ -55,8 +55,9 @@ class Compilation {
     const auto tidy = [](const Ir& ir) {
       return drop_dead_code(share_subexpressions(simplify(ir)));
     };
-    Ir ir = tidy(fold_constants(simplify(live), program_));
-    ir = drop_dead_code(match_gelu(ir));
+    const auto fold = [&](const Ir& ir) { return tidy(fold_constants(simplify(ir), program_)); };
+    Ir ir = drop_dead_code(match_gelu(fold(resolve_gathers(live, program_))));
+    if (const auto wide = widen_halves(ir, abilities)) ir = fold(*wide);
     ir = tidy(expand(drop_dead_code(match_attention(ir, abilities)), abilities));
     ir = fuse_epilogues(ir, abilities, find_stable(ir, feeds_));
     return tidy(

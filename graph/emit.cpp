@@ -74,8 +74,7 @@ class Walk {
     if (auto* affine = std::get_if<Affine>(&result)) return std::move(*affine);
     if (const auto split = std::get<NotAffine>(result).split; split && !has_stopped()) {
       Domain& finer = retry.emplace(domain_);
-      finer.extents[split->axis] /= split->extent;
-      finer.extents.insert(finer.extents.begin() + split->axis + 1, split->extent);
+      split_axis(finer.extents, *split);
       finer.root_axes += split->axis < finer.root_axes ? 1 : 0;
     }
     give_up(id);
@@ -265,28 +264,47 @@ kernel::Loop arrange(std::vector<Instruction> body, const Shape& extents,
   return loop;
 }
 
+/// Where a value is, with a stride for each axis of `loop`, which counts row-major through it.
+std::variant<Placed, NotAffine> follow_views(const Ir& ir, const Placements& placed, Id id,
+                                             const Shape& loop) {
+  for (Affine position{0, dense_strides(loop)};; id = ir[id].operands[0]) {
+    const auto* view = ir[id].as<prim::View>();
+    if (!placed[id] && ir[id].is<prim::Reshape>()) continue;
+    if (!placed[id] && view == nullptr) return NotAffine();
+    const Affine layout = placed[id] ? Affine{placed[id]->offset, placed[id]->strides}
+                                     : view_layout(*view, ir[ir[id].operands[0]].shape);
+    auto moved = restride(position, loop, ir[id].shape, layout.by);
+    if (const auto* failed = std::get_if<NotAffine>(&moved)) return *failed;
+    position = std::get<Affine>(std::move(moved));
+    position.offset += layout.offset;
+    if (placed[id]) return Placed{placed[id]->block, position.offset, std::move(position.by)};
+  }
+}
+
 }  // namespace
 
 std::optional<Placed> locate(const Ir& ir, const Placements& placed, Id id) {
-  const Shape& loop = ir[id].shape;
-  Affine position{0, dense_strides(loop)};
-  for (std::size_t axis = 0; axis < loop.size(); ++axis) position.by[axis] *= loop[axis] > 1;
-  const auto move = [&](const Ints& strides, std::int64_t offset) {
-    auto result = restride(position, loop, ir[id].shape, strides);
-    if (std::holds_alternative<NotAffine>(result)) return false;
-    position = std::get<Affine>(std::move(result));
-    position.offset += offset;
-    return true;
-  };
-  for (; !placed[id]; id = ir[id].operands[0]) {
-    if (!is_view(ir[id])) return std::nullopt;
-    if (const auto* view = ir[id].as<prim::View>()) {
-      const Affine layout = view_layout(*view, ir[ir[id].operands[0]].shape);
-      if (!move(layout.by, layout.offset)) return std::nullopt;
-    }
+  Shape loop;
+  std::ranges::remove_copy(ir[id].shape, std::back_inserter(loop), 1);
+  // A view and the layout beneath it may undo each other, so axes can split and yet join again.
+  std::variant<Placed, NotAffine> found;
+  while (const auto* failed =
+             std::get_if<NotAffine>(&(found = follow_views(ir, placed, id, loop)))) {
+    if (!failed->split) return std::nullopt;
+    split_axis(loop, *failed->split);
   }
-  if (!move(placed[id]->strides, placed[id]->offset)) return std::nullopt;
-  return Placed{placed[id]->block, position.offset, std::move(position.by)};
+  Placed& result = std::get<Placed>(found);
+  const Ints fine = std::exchange(result.strides, {});
+  std::size_t next = 0;
+  for (const std::int64_t extent : ir[id].shape) {
+    std::int64_t stride = 0;
+    for (std::int64_t covered = 1; covered < extent; covered *= loop[next++]) {
+      if (covered > 1 && stride != fine[next] * loop[next]) return std::nullopt;
+      stride = fine[next];
+    }
+    result.strides.push_back(stride);
+  }
+  return std::move(result);
 }
 
 std::variant<Draft::Call, Id> emit_loop(const Ir& ir, const Placements& placed, Id root,

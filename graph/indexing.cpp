@@ -59,6 +59,11 @@ void accumulate(Affine& sum, const Affine& term, std::int64_t factor) {
 
 }  // namespace
 
+void split_axis(Shape& loop, Split split) {
+  loop[split.axis] /= split.extent;
+  loop.insert(loop.begin() + static_cast<std::ptrdiff_t>(split.axis) + 1, split.extent);
+}
+
 std::variant<Affine, NotAffine> restride(Affine position, const Shape& loop, const Shape& shape,
                                          const Ints& strides) {
   const std::vector<Axis> axes = coalesce(shape, strides);

@@ -20,6 +20,8 @@ struct Split {
   std::int64_t extent;
 };
 
+void split_axis(Shape& loop, Split split);
+
 /// Why a position is not affine; without a split, no loop would make it so.
 struct NotAffine {
   std::optional<Split> split;

@@ -85,8 +85,10 @@ std::vector<AxisOrder> choose_layouts(const Ir& ir) {
       }
     } else if (const auto* view = reader.as<prim::View>()) {
       // Heads are usually joined again after attention, which then costs nothing.
-      const std::vector<prim::View::Step> heads_inside{{0, 1}, {2, 1}, {1, 1}, {3, 1}};
-      if (ir[reader.operands[0]].is<prim::Attention>() && view->steps == heads_inside) {
+      const auto place = [&](int axis) {
+        return std::ranges::find(view->steps, axis, &prim::View::Step::axis);
+      };
+      if (ir[reader.operands[0]].is<prim::Attention>() && place(2) < place(1)) {
         orders[reader.operands[0]] = {0, 2, 1, 3};
       }
     }

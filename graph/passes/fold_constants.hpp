@@ -28,4 +28,7 @@ class Folder {
 /// Replaces small constant values by literals.
 Ir fold_constants(const Ir& ir, const Program& program);
 
+/// passes/resolve_gathers.cpp. Replaces gathers by evenly spaced constants with views.
+Ir resolve_gathers(const Ir& ir, const Program& program);
+
 }  // namespace roost::graph

@@ -20,6 +20,10 @@ Ir share_subexpressions(const Ir& ir);
 /// Finds GELU, spelled out with erf or tanh.
 Ir match_gelu(const Ir& ir);
 
+/// Computes in float32 what is of a half type that the back end cannot multiply, if the graph
+/// has such a product.
+std::optional<Ir> widen_halves(const Ir& ir, const kernel::Abilities& abilities);
+
 /// Finds a softmax between two matrix products.
 Ir match_attention(const Ir& ir, const kernel::Abilities& abilities);
 

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "graph/check.hpp"
 #include "graph/passes/fold_constants.hpp"
+#include "graph/passes/passes.hpp"
 
 namespace roost::graph {
 namespace {
@@ -231,7 +232,8 @@ Hash class_at(const Program& program, const Situation& given, std::int64_t rows)
     invalid("{}: a shape depends on data", program.describe(lowering.broken->question.first));
   }
   if (!lowering.folded.empty()) invalid("a shape depends on a long constant");
-  return Proof(program, situation, lowering.ir, rows).run();
+  const Ir ir = resolve_gathers(drop_dead_code(lowering.ir), program);
+  return Proof(program, situation, ir, rows).run();
 }
 
 }  // namespace

@@ -108,24 +108,6 @@ Val simple_map(const Definition& value, const Vals& operands) {
   return {};
 }
 
-/// With constant indices it is a slice.
-Val simple_gather(const Definition& value, const Vals& operands) {
-  const Val data = operands[0];
-  prim::View map{Ints(data.rank()), std::vector<prim::View::Step>(value.shape.size())};
-  auto index = operands.begin();
-  for (int axis = 0; axis < data.rank(); ++axis) {
-    if (const int followed = value.as<prim::Gather>()->follows[axis]; followed >= 0) {
-      if (map.steps[followed].axis >= 0) return {};
-      map.steps[followed] = {axis, 1};
-    } else if (const Tensor* at = uniform_constant(data.builder().ir, (++index)->id())) {
-      map.offsets[axis] = at->values<std::int64_t>()[0];
-    } else {
-      return {};
-    }
-  }
-  return simple_view(data, std::move(map), value.shape);
-}
-
 /// A stack of matrices times one matrix is one taller product.
 Val simple_matmul(const Definition& value, const Vals& operands) {
   const Val b = operands[1];
@@ -151,7 +133,6 @@ Val simple(const Definition& value, const Vals& operands) {
   if (value.is<prim::Reduce>() && x.shape() == value.shape) return x;
   if (value.is<prim::Cast>() && x.dtype() == value.dtype) return x;
   if (value.is<prim::Guard>() && uniform_number(x.builder().ir, operands[1].id()) == 1) return x;
-  if (value.is<prim::Gather>()) return simple_gather(value, operands);
   if (value.is<prim::Matmul>()) return simple_matmul(value, operands);
   if (value.is<prim::Concat>()) {
     const auto all = std::ranges::find(operands, value.shape, &Val::shape);

@@ -99,6 +99,21 @@ def test_attention_is_one_kernel(db, rng):
     np.testing.assert_allclose(db.run(g, inputs)["y"], plain, atol=1e-5)
 
 
+def test_heads_are_split_and_joined_without_a_copy(db, rng):
+    def block(g, x):
+        q, k, v = (
+            g.op("Transpose", (x @ normal(rng, 32, 32)).reshape(0, 0, 4, 8), perm=order)
+            for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        mixed = g.op("Transpose", g.op("Softmax", q @ k) @ v, perm=[0, 2, 1, 3])
+        return mixed.reshape(0, 0, 32) @ normal(rng, 32, 32) + x
+
+    db.put_graph("block", graph_of(block, x=["n", "t", 32]))
+    for rows in (1, 3):
+        plan = db.explain("block", {"x": normal(rng, rows, 10, 32)})
+        assert set(kinds(plan)) == {"matmul", "attention"}
+
+
 def test_groups_are_capped(local):
     g = roost.Graph()
     total = g.input("x0")
@@ -254,6 +269,8 @@ def size_of(g, x, axis):
         (lambda g, x: x / size_of(g, x, 1).astype("float32"), ""),
         (lambda g, x: g.op("Softmax", x.reshape(-1, 2)).reshape(-1, 4), ""),
         (lambda g, x: (x.T.exp() * 2).sum(axis=0), ""),
+        (lambda g, x: x[g.op("Range", 0, size_of(g, x, 0), 1)], ""),
+        (lambda g, x: x[g.op("Range", 0, size_of(g, x, 0), 1) * 0], "other rows"),
         (lambda g, x: x / size_of(g, x, 0).astype("float32"), "number of rows"),
         (lambda g, x: x + g.op("Range", 0, size_of(g, x, 0), 1).astype("float32")[:, None], "place"),
         (lambda g, x: x - x.mean(axis=0), "other rows"),
