@@ -26,9 +26,16 @@ std::optional<Ir> widen_halves(const Ir& ir, const kernel::Abilities& abilities)
     const bool only_moves = value.is<prim::View, prim::Reshape, prim::Concat>();
     const bool computes =
         value.is<prim::Map, prim::Reduce, prim::Window, prim::Matmul, prim::Conv>();
-    if (value.is<prim::Cast>() && value.dtype == DType::float32) return wide[value.operands[0]];
-    if (!is_foreign(value.dtype) ||
-        !(computes || (only_moves && std::ranges::any_of(value.operands, is_wide)))) {
+    if (value.is<prim::Cast>()) {
+      const Definition& from = ir[value.operands[0]];
+      // An operator that computes in float32 narrows its own result.
+      if (is_foreign(value.dtype) && from.dtype == DType::float32 && from.origin == value.origin) {
+        wide[id] = next[value.operands[0]];
+      }
+      return value.dtype == DType::float32 ? wide[value.operands[0]] : Val();
+    }
+    const bool reads_wide = std::ranges::any_of(value.operands, is_wide);
+    if (!(computes && is_foreign(value.dtype)) && !((computes || only_moves) && reads_wide)) {
       return Val();
     }
     Vals operands;
@@ -36,6 +43,8 @@ std::optional<Ir> widen_halves(const Ir& ir, const kernel::Abilities& abilities)
       const DType dtype = is_foreign(ir[operand].dtype) ? DType::float32 : ir[operand].dtype;
       operands.push_back(is_wide(operand) ? wide[operand] : cast(next[operand], dtype));
     }
+    if (!is_foreign(value.dtype))
+      return next.b.add(value.primitive, operands, value.dtype, value.shape);
     wide[id] = next.b.add(value.primitive, operands, DType::float32, value.shape);
     return cast(wide[id], value.dtype);
   });

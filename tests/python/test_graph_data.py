@@ -29,7 +29,9 @@ def searching(k):
     return g
 
 
-@pytest.mark.parametrize(("metric", "worst"), [("l2", np.inf), ("cosine", np.inf), ("dot", -np.inf)])
+@pytest.mark.parametrize(
+    ("metric", "worst"), [("l2", np.inf), ("cosine", np.inf), ("dot", -np.inf)]
+)
 @pytest.mark.parametrize("shards", [1, 3])
 def test_a_search_in_a_graph_gives_the_bits_of_one_outside(db, rng, metric, worst, shards):
     table = db.create_table("t", 16, metric, shards=shards)
@@ -196,4 +198,4 @@ def test_a_signature_is_inferred(db):
     g.output("y", (x @ np.ones((8, 3), "f")).max(axis=1) > 0)
     db.put_graph("g", g)
     output = db.info("g").outputs["y"]
-    assert (output.dtype, list(output.shape)) == ("bool", ["n", 3])
+    assert (output["dtype"], list(output["shape"])) == ("bool", ["n", 3])

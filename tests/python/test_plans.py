@@ -92,7 +92,9 @@ def test_attention_is_one_kernel(db, rng):
 
     shape = ["n", 3, "t", 16]
     g = graph_of(attend, q=shape, k=shape, v=shape, mask=["n", 1, 1, "t"])
-    inputs = {name: normal(rng, 2, 3, 20, 16) for name in "qkv"} | {"mask": normal(rng, 2, 1, 1, 20)}
+    inputs = {name: normal(rng, 2, 3, 20, 16) for name in "qkv"} | {
+        "mask": normal(rng, 2, 1, 1, 20)
+    }
     plan = db.explain(g, inputs)
     assert (kinds(plan), plan.batchable) == (["attention"], True)
     plain = db.run(g, inputs, optimize=False)["y"]
@@ -272,7 +274,10 @@ def size_of(g, x, axis):
         (lambda g, x: x[g.op("Range", 0, size_of(g, x, 0), 1)], ""),
         (lambda g, x: x[g.op("Range", 0, size_of(g, x, 0), 1) * 0], "other rows"),
         (lambda g, x: x / size_of(g, x, 0).astype("float32"), "number of rows"),
-        (lambda g, x: x + g.op("Range", 0, size_of(g, x, 0), 1).astype("float32")[:, None], "place"),
+        (
+            lambda g, x: x + g.op("Range", 0, size_of(g, x, 0), 1).astype("float32")[:, None],
+            "place",
+        ),
         (lambda g, x: x - x.mean(axis=0), "other rows"),
         (lambda g, x: g.op("Softmax", x, axis=0), "other rows"),
         (lambda g, x: (x @ x.T).sum(axis=1), "other rows"),
