@@ -12,11 +12,12 @@ set_source_files_properties(cpu/kernels.cpp TARGET_DIRECTORY roost
 
 set(vector_sources
   cpu/bags.cpp cpu/running_totals.cpp cpu/scatter.cpp cpu/sort.cpp
-  cpu/loop/conversions.cpp cpu/loop/folds.cpp cpu/loop/maps.cpp cpu/loop/moves.cpp)
+  cpu/loop/conversions.cpp cpu/loop/folds.cpp cpu/loop/maps.cpp cpu/loop/moves.cpp
+  cpu/loop/pairs.cpp)
 target_sources(roost PRIVATE ${vector_sources}
   cpu/cpu_compiler.cpp cpu/evaluate.cpp
-  cpu/loop/emitter.cpp cpu/loop/plan.cpp cpu/loop/registers.cpp cpu/loop/run.cpp
-  cpu/loop/schedule.cpp cpu/loop/tiling.cpp)
+  cpu/loop/emitter.cpp cpu/loop/plan.cpp cpu/loop/prefetch.cpp cpu/loop/registers.cpp
+  cpu/loop/run.cpp cpu/loop/schedule.cpp cpu/loop/tiling.cpp cpu/loop/windows.cpp)
 # Steps overwrite values with others of another type, and move floats as integers.
 set_source_files_properties(${vector_sources} TARGET_DIRECTORY roost PROPERTIES COMPILE_OPTIONS
   "-O3;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing;-fopenmp-simd")

@@ -185,7 +185,7 @@ struct Exponential {
   ROOST_SCALAR Exponential(float a, float b) {
     constexpr float rounder = 0x1.8p23F + 254;
     const float shifted = fused(a * b, 1.44269504F, rounder);
-    const float n = shifted - rounder;
+    n = shifted - rounder;
     // The first part of log 2 is short, so that its multiples are exact.
     const float r = fused(n, 2.12194440e-4F, fused(a, b, n * -0.693359375F));
     const float rest =
@@ -198,7 +198,7 @@ struct Exponential {
   [[nodiscard]] ROOST_SCALAR float scale() const { return float_of((power - 127) << 23); }
   [[nodiscard]] ROOST_SCALAR float value() const { return fused(excess, scale(), scale()); }
 
-  float excess;
+  float n, excess;
   uint32 power;
 };
 

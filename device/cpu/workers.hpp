@@ -24,7 +24,7 @@ class Workers {
   using Body = absl::FunctionRef<void(std::size_t begin, std::size_t end, unsigned worker)>;
 
   /// Less work than this is done sooner than another thread would take it.
-  static constexpr double least_cycles = 4000;
+  static constexpr double least_cycles = 6000;
 
   explicit Workers(unsigned size) : size_(size), shares_(size > 1 ? size : 0) {}
   Workers(const Workers&) = delete;

@@ -191,7 +191,7 @@ KernelCases loop_cases() {
       softmax({9, 5003}, {0, 1}),
       softmax({150'001}, {0}),
       softmax({3, 200, 70}, {0, 2, 1}),
-      layer_norm(70, 384, float32),
+      layer_norm(200, 768, float32),
       layer_norm(5, 9000, float16),
       layer_norm(33, 20, bfloat16),
       copy(float32, {}, {}),
@@ -213,6 +213,7 @@ KernelCases loop_cases() {
       fold(Op::add, float32, {3, 100'000}, 1, {1, 3}),
       fold(Op::add, float32, {300'001}, 1, {1}),
       fold(Op::add, float16, {20, 700}, 1, {700, 1}),
+      fold(Op::max, uint8, {9, 30, 40, 2, 3}, 2, {5000, 80, 1, -2500, 40}),
       fold(Op::max, boolean, {700, 5}, 1, {5, 1}),
       fold(Op::add, int8, {5, 3000}, 1, {3000, 1}),
   };

@@ -28,6 +28,35 @@ ROOST_CONVERSION(Narrow, narrow)
 ROOST_CONVERSION(Wrap, wrap)
 #undef ROOST_CONVERSION
 
+// These have instructions for float16, which the compiler does not find by itself.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::ScalableTag<float> floats;
+constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> halves;
+
+template <>
+struct Widen<scalar::Half> {
+  static HWY_INLINE float apply(scalar::Half element) { return scalar::widen(element); }
+  static HWY_INLINE void apply_to_block(float* out, const scalar::Half* in) {
+    for (std::size_t i = 0; i < block; i += hn::Lanes(floats)) {
+      const auto elements = hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(in + i));
+      hn::StoreU(hn::PromoteTo(floats, elements), floats, out + i);
+    }
+  }
+};
+
+template <>
+struct Narrow<scalar::Half> {
+  static HWY_INLINE auto apply(float value) { return scalar::narrow<scalar::Half>(value); }
+  static HWY_INLINE void apply_to_block(scalar::Half* out, const float* in) {
+    for (std::size_t i = 0; i < block; i += hn::Lanes(floats)) {
+      const auto elements = hn::DemoteTo(halves, hn::LoadU(floats, in + i));
+      hn::StoreU(elements, halves, reinterpret_cast<hwy::float16_t*>(out + i));
+    }
+  }
+};
+#endif
+
 Step::Function find_cast(DType type, DType stored) {
   return visit_computed(type, [stored]<class T>(T) {
     return visit_stored(stored, []<class S>(S) -> Step::Function { return map<Cast<S>, T>; });

@@ -88,7 +88,9 @@ Step& Emitter::emit(int list, Step::Function function, Span span, const View& ou
 
 void Emitter::emit_map(int list, Step::Function function, Span span, const View& out,
                        std::initializer_list<View> in) {
-  emit(list, function, span, out, in).works_in_place = true;
+  Step& step = emit(list, function, span, out, in);
+  step.is_map = true;
+  step.cycles = 0.1;
 }
 
 void Emitter::finish() {

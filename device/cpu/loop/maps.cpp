@@ -13,6 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::HWY_NAMESPACE {
 namespace {
 
+#include "device/cpu/loop/exp.inl"
 #include "device/cpu/loop/map.inl"
 
 #define ROOST_FUNCTION(name, operands, types) \
@@ -39,6 +40,7 @@ Step::Function instance() {
 }
 
 Step::Function find_map(kernel::Op op, DType type) {
+  if (op == kernel::Op::exp && type == DType::float32) return map<Exp, float>;
   return visit_computed(type, [op]<class T>(T) {
 #define ROOST_INSTANCE(name, operands, types) \
   instance<name##_function, operands, kernel::Types::types, T>,

@@ -3,7 +3,9 @@
 #include <cstring>
 
 #include "device/cpu/loop/emitter.hpp"
+#include "device/cpu/loop/prefetch.hpp"
 #include "device/cpu/loop/schedule.hpp"
+#include "device/cpu/loop/windows.hpp"
 #include "device/cpu/stored_types.hpp"
 #include "device/portable.hpp"
 
@@ -58,9 +60,16 @@ class Translator {
         values_(body_.size()),
         streams_(body_.size()) {}
 
-  void run() {
+  /// Gives the loads and stores, but for gathers.
+  std::vector<Access> run() {
+    std::vector<Access> accesses;
     for (list_ = 0; list_ < std::ssize(schedule_.lists); ++list_) {
-      for (const int i : schedule_.lists[list_]) translate(i);
+      for (const int i : schedule_.lists[list_]) {
+        translate(i);
+        const bool is_read = body_[i].code == Code::load && body_[i].in[0] == Instruction::none;
+        if (is_read || body_[i].code == Code::store)
+          accesses.push_back({&body_[i], list_, stream(i)});
+      }
       if (!is_pass()) continue;
       // Only the values themselves are kept, and not their copies.
       for (TileValue& value : values_) {
@@ -68,6 +77,7 @@ class Translator {
       }
     }
     emitter_.finish();
+    return accesses;
   }
 
  private:
@@ -84,8 +94,8 @@ class Translator {
         break;
       case Code::index: emitter_.emit(list_, index_step(), span(i), define(i), {stream(i)}); break;
       case Code::load: load(i); break;
-      case Code::map: map(i, map_step(instruction.op, type(b == Instruction::none ? a : b))); break;
-      case Code::cast: map(i, cast_step(type(a), instruction.dtype)); break;
+      case Code::map: map(i); break;
+      case Code::cast: emit_map(i, cast_step(type(a), instruction.dtype), instruction.in); break;
       case Code::guard:
         emitter_
             .emit(list_, guard_step(type(i)), span(i), define(i),
@@ -100,10 +110,10 @@ class Translator {
   View stream(int i) {
     const Instruction& access = body_[i];
     if (!streams_[i]) {
-      streams_[i] =
-          access.code == Code::index
-              ? emitter_.stream(Stream::zero, access.number, access.strides, 1)
-              : emitter_.stream(access.argument, 0, access.strides, size_of(access.dtype));
+      const bool counts = access.code == Code::index;
+      const std::int64_t size = counts ? 1 : size_of(access.dtype);
+      streams_[i] = emitter_.stream(counts ? Stream::zero : access.argument, access.number * size,
+                                    access.strides, size);
     }
     return *streams_[i];
   }
@@ -167,13 +177,27 @@ class Translator {
     if (elements != to) emitter_.emit(list_, copy_step(size_of(stored)), span(i), to, {elements});
   }
 
-  void map(int i, Step::Function function) {
+  void emit_map(int i, Step::Function function, std::array<int, 3> inputs) {
     std::array<View, 3> in;
-    for (int k = 0; k < 3 && body_[i].in[k] != Instruction::none; ++k) {
-      in[k] = emitter_.operand(values_[body_[i].in[k]], span(i));
+    for (int k = 0; k < 3 && inputs[k] != Instruction::none; ++k) {
+      in[k] = emitter_.operand(values_[inputs[k]], span(i));
     }
     emitter_.emit_map(list_, function, span(i), define(i), {in[0], in[1], in[2]});
-    if (body_[i].code == Code::map) wrap(i);
+    program_.lists[list_].back().cycles = cycles_of(body_[i]);
+  }
+
+  void map(int i) {
+    if (schedule_.placings[i].is_paired) return;
+    const auto [a, b, c] = body_[i].in;
+    const bool swaps = b != Instruction::none && schedule_.placings[b].is_paired;
+    if (swaps || schedule_.placings[a].is_paired) {
+      const Instruction& first = body_[swaps ? b : a];
+      emit_map(i, pair_step(first.op, body_[i].op, swaps),
+               {first.in[0], first.in[1], swaps ? a : b});
+    } else {
+      emit_map(i, map_step(body_[i].op, type(b == Instruction::none ? a : b)), body_[i].in);
+      wrap(i);
+    }
   }
 
   void wrap(int i) {
@@ -268,11 +292,21 @@ void plan_walk(const Loop& loop, const Analysis& analysis, unsigned threads, Pro
 }  // namespace
 
 Program plan_loop(const Loop& loop, unsigned threads) {
-  const Loop simple = simplify(loop);
-  const Analysis analysis(simple);
+  Loop simple = simplify(loop);
+  Analysis analysis(simple);
   Program program{choose_tiling(simple, analysis)};
+  const bool folds =
+      has(analysis.reduced, program.tiling.x) || has(analysis.reduced, program.tiling.y);
+  std::optional<Loop> unrolled = folds ? std::nullopt : unroll_windows(simple);
+  if (unrolled) {
+    simple = std::move(*unrolled);
+    analysis = Analysis(simple);
+    program.tiling = choose_tiling(simple, analysis);
+  }
   plan_walk(simple, analysis, threads, program);
-  Translator(simple, analysis, program).run();
+  const std::vector<Access> accesses = Translator(simple, analysis, program).run();
+  // The loads of a window overlap, and would ask for each line many times.
+  if (!unrolled) add_prefetches(simple, accesses, threads, program);
   return program;
 }
 

@@ -54,7 +54,7 @@ class Allocator {
       return place->bytes == result.bytes && place->end < time;
     };
     const auto is_overwritable = [&](const Register* place) {
-      return step.works_in_place && place->bytes == result.bytes && place->end == time &&
+      return step.is_map && place->bytes == result.bytes && place->end == time &&
              std::ranges::all_of(step.in, [&](const View& in) {
                return in.base >= 0 || &registers_[~in.base] != place ||
                       (in.pitch == step.out.pitch && in.step == step.out.step);

@@ -10,6 +10,9 @@
 namespace roost::cpu {
 namespace {
 
+/// Between the threads' memories, or one core's prefetcher would take lines that the next writes.
+constexpr std::size_t gap_bytes = 4096;
+
 /// What is added to the streams for each way of moving on.
 class Jumps {
  public:
@@ -159,7 +162,8 @@ class CompiledLoop final : public Compiled {
   CompiledLoop(const kernel::Loop& loop, unsigned threads)
       : program_(plan_loop(loop, threads)),
         jumps_(program_),
-        memory_bytes_(round_up(program_.scratch_bytes + program_.streams.size() * 8, 256)) {
+        memory_bytes_(round_up(program_.scratch_bytes + program_.streams.size() * 8, 256) +
+                      (threads > 1 ? gap_bytes : 0)) {
     const bool is_split = program_.parts > 1;
     workspace_bytes = memory_bytes_ * (is_split ? program_.parts + 1 : threads);
     description = fmt::format("tiles of {} x {}{}", program_.tiling.height, program_.tiling.width,

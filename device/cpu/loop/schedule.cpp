@@ -31,13 +31,35 @@ void mark_inputs(const Instruction& instruction, std::vector<bool>& needed) {
   }
 }
 
-void find_moves(const Loop& loop, std::vector<Schedule::Placing>& placings) {
+std::vector<int> count_uses(const Loop& loop) {
   std::vector<int> uses(loop.body.size());
   for (const Instruction& instruction : loop.body) {
     for (const int in : instruction.in) {
       if (in != Instruction::none) ++uses[in];
     }
   }
+  return uses;
+}
+
+void find_pairs(const Loop& loop, const Analysis& analysis, const std::vector<int>& uses,
+                std::vector<Schedule::Placing>& placings) {
+  std::vector<bool> is_second(loop.body.size());
+  for (std::size_t i = 0; i < loop.body.size(); ++i) {
+    const Instruction& second = loop.body[i];
+    if (second.code != Code::map || compute_type(second.dtype) != DType::float32) continue;
+    for (const int in : second.in) {
+      if (in == Instruction::none || is_second[i] || is_second[in] || uses[in] != 1) continue;
+      const Instruction& first = loop.body[in];
+      is_second[i] = placings[in].is_paired =
+          first.code == Code::map && analysis.varies[in] == analysis.varies[i] &&
+          placings[in].list == placings[i].list && !placings[in].is_kept &&
+          pair_step(first.op, second.op, false) != nullptr;
+    }
+  }
+}
+
+void find_moves(const Loop& loop, const std::vector<int>& uses,
+                std::vector<Schedule::Placing>& placings) {
   for (const Instruction& store : loop.body) {
     if (store.code != Code::store) continue;
     const Instruction& value = loop.body[store.in[0]];
@@ -119,7 +141,9 @@ Schedule::Schedule(const Loop& loop, const Analysis& analysis, const Program& pr
     lists[placings[i].list].push_back(i);
   }
   fill_passes(loop, analysis, program, *this);
-  find_moves(loop, placings);
+  const std::vector<int> uses = count_uses(loop);
+  find_moves(loop, uses, placings);
+  find_pairs(loop, analysis, uses, placings);
   for (int i = 0; i < std::ssize(loop.body); ++i) {
     if (loop.body[i].code != Code::store) continue;
     Placing& value = placings[loop.body[i].in[0]];

@@ -19,6 +19,8 @@ struct Schedule {
     bool is_kept = false;
     /// A load that is only stored, which the store copies straight from the argument.
     bool is_moved = false;
+    /// A map whose only user does it in the same step.
+    bool is_paired = false;
     /// A store of it in the same list, if there is one.
     int store = kernel::Instruction::none;
   };

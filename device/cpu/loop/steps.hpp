@@ -59,6 +59,9 @@ struct Frame {
   void resize(std::int64_t h, std::int64_t w) {
     extents = {{{1, 1}, {1, w}, {1, h}, {h, w}, {1, h * w}, {1, block}, {h, block}}};
   }
+  [[nodiscard]] std::uintptr_t next_address(const View& view) const {
+    return bases[view.base] + jumps[view.base] + view.offset;
+  }
   [[nodiscard]] Extent extent(Form form) const { return extents[static_cast<int>(form)]; }
   template <class T>
   [[nodiscard]] Elements<T> elements(const View& view) const {
@@ -71,17 +74,23 @@ struct Step {
 
   Function function = nullptr;
   Form form = Form::point;
-  /// Whether `out` may be the very elements of an input.
-  bool works_in_place = false;
+  /// If so, `out` may be the very elements of an input, and the step heeds `ahead`.
+  bool is_map = false;
   View out;
   std::array<View, 3> in;
   std::int64_t number = 0;
+  /// Memory of the next tile, which is prefetched while this one is computed: a step for each
+  /// block.
+  View ahead;
+  double cycles = 0;  ///< Of a map, roughly, for each element.
 };
 
 // These are maps: their rows are dense, but an input may have step 0 and hold a block of copies of
 // its value. `type` is a compute type, and `stored` is any type.
 
 Step::Function map_step(kernel::Op op, DType type);
+/// second(first(a, b), c) of float32, or second(c, first(a, b)) if `swaps`. Null for most pairs.
+Step::Function pair_step(kernel::Op first, kernel::Op second, bool swaps);
 Step::Function cast_step(DType type, DType stored);
 Step::Function widen_step(DType stored);
 Step::Function narrow_step(DType stored);
