@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import roost
+
 MODEL = "Xenova/all-MiniLM-L6-v2"
 ROWS = 30_000
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "roost", "packages.npz")
@@ -18,30 +20,38 @@ PARTS = re.compile(r"^(lib(?!re)|golang-|node-)|-(dev|doc|dbg|data|common|cross|
 
 
 class Encoder:
-    """Turns texts into unit vectors. The model comes from the Hugging Face hub and is cached."""
+    """Stores all-MiniLM-L6-v2 in a node, with a graph "embed" that gives a unit vector for a text.
 
-    def __init__(self) -> None:
-        # Imported here so that reading the cache needs only NumPy.
+    The model comes from the Hugging Face hub and is cached.
+    """
+
+    def __init__(self, db: roost.Client) -> None:
+        # Imported here so that reading the cache needs neither.
         import huggingface_hub
-        import onnxruntime
         import tokenizers
 
         vocabulary = huggingface_hub.hf_hub_download(MODEL, "tokenizer.json")
-        self._tokenizer = tokenizers.Tokenizer.from_file(vocabulary).compile()
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        weights = huggingface_hub.hf_hub_download(MODEL, "onnx/model.onnx")
-        self._model = onnxruntime.InferenceSession(weights, options)
+        self._tokenizer = tokenizers.Tokenizer.from_file(vocabulary)
+        self._tokenizer.enable_padding()  # To the longest text, instead of a fixed length.
+        self._db = db
+        db.put_graph("minilm", huggingface_hub.hf_hub_download(MODEL, "onnx/model.onnx"))
+        g = roost.Graph()
+        ids, mask = g.input("ids", "int64", ["n", "t"]), g.input("mask", "int64", ["n", "t"])
+        states = g.call("minilm", input_ids=ids, attention_mask=mask, token_type_ids=ids * 0)
+        sums = (states["last_hidden_state"] * mask.astype("float32")[..., None]).sum(axis=1)
+        g.output("vector", sums / (sums * sums).sum(axis=1, keepdims=True).sqrt())
+        db.put_graph("embed", g)
+
+    def tokens(self, texts: list[str]) -> dict[str, NDArray[np.int64]]:
+        """The inputs of "embed"."""
+        encoded = self._tokenizer.encode_batch(texts)
+        return {
+            "ids": np.array([each.ids for each in encoded]),
+            "mask": np.array([each.attention_mask for each in encoded]),
+        }
 
     def __call__(self, texts: list[str]) -> NDArray[np.float32]:
-        tokens = [each.ids for each in self._tokenizer.encode_batch(texts, padding=None)]
-        lengths = np.array([len(each) for each in tokens])
-        mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
-        ids = np.zeros_like(mask)
-        ids[mask == 1] = np.concatenate(tokens)
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        sums = (self._model.run(None, inputs)[0] * mask[..., None]).sum(axis=1)
-        return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), np.float32)
+        return np.asarray(self._db.run("embed", self.tokens(texts))["vector"])
 
 
 def read_packages() -> list[dict[str, str]]:
@@ -63,9 +73,11 @@ def embed_packages() -> None:
     # In order of length, a batch has little padding.
     packages = sorted(read_packages(), key=lambda each: len(each["Description"]))
     texts = [each["Description"] for each in packages]
-    encode, batch = Encoder(), 50
+    batch = 50
     starts = tqdm(range(0, ROWS, batch), "Embedding, once", unit="", unit_scale=batch)
-    vectors = np.concatenate([encode(texts[start : start + batch]) for start in starts])
+    with roost.open(":memory:") as db:
+        encode = Encoder(db)
+        vectors = np.concatenate([encode(texts[start : start + batch]) for start in starts])
     order = np.random.default_rng(0).permutation(ROWS)
     CACHE.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE.parent) as folder:

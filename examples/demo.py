@@ -1,4 +1,4 @@
-"""Starts a Roost server, loads embeddings, and searches, deletes and inserts beside NumPy."""
+"""Starts a Roost server, answers questions with an encoder and a search in one graph, and edits."""
 
 import argparse
 import json
@@ -68,7 +68,7 @@ def compare(table: roost.Table, vectors: Array, queries: Array) -> None:
     ours = median_ms(lambda: table.search(queries, k))
     half_norms = np.einsum("ij,ij->i", vectors, vectors) / 2
     theirs = median_ms(lambda: np.argpartition(half_norms - queries @ vectors.T, k - 1)[:, :k])
-    print(f"\n{len(queries)} queries: Roost {ours:.2f} ms with the socket, NumPy {theirs:.2f} ms")
+    print(f"\n{len(queries)} searches: Roost {ours:.2f} ms with the socket, NumPy {theirs:.2f} ms")
 
     parts = np.array_split(vectors, vectors.size // 1_000_000 + 1)
     for query, found in zip(queries.astype("f8"), table.search(queries, k).distances, strict=True):
@@ -77,36 +77,50 @@ def compare(table: roost.Table, vectors: Array, queries: Array) -> None:
     print("The distances agree with a full scan in float64.")
 
 
-def show(
-    table: roost.Table, titles: list[str], queries: Array, label: Callable[[int], str]
-) -> None:
-    for title, hits in zip(titles, table.search(queries, K), strict=False):
+def show(titles: list[str], ids: Any, distances: Any, label: Callable[[int], str]) -> None:
+    for title, rows, lengths in zip(titles, ids, distances, strict=True):
         print(f"\n  {title}")
-        for row, distance in zip(hits.ids, hits.distances, strict=True):
+        for row, distance in zip(rows, lengths, strict=True):
             print(f"    {distance:8.3f}  {label(row):.86}")
 
 
-def search_packages() -> None:
-    packages, encode = corpus.load(), corpus.Encoder()
-    vectors, queries = packages["vectors"], encode(QUESTIONS)
-    texts = [*zip(packages["name"], packages["description"], strict=True), *NEW_PACKAGES.items()]
+def question_graph() -> roost.Graph:
+    """Tokens, encoder, pooling, normalisation and search: only the hits come back."""
+    g = roost.Graph()
+    vector = g.call("embed", ids=g.input("ids"), mask=g.input("mask"))["vector"]
+    ids, distances = g.search("packages", vector, k=K)
+    g.output("ids", ids)
+    g.output("distances", distances)
+    return g
 
-    def label(row: int) -> str:
-        return ": ".join(texts[row])
+
+def search_packages() -> None:
+    packages = corpus.load()
+    vectors = packages["vectors"]
+    texts = [*zip(packages["name"], packages["description"], strict=True), *NEW_PACKAGES.items()]
 
     with server() as db:
         table = db.create_table("packages", vectors.shape[1], columns={"section": "string"})
         table.upsert(np.arange(len(vectors)), vectors, section=packages["section"])
         print(f"Loaded {len(table):,} descriptions of Debian packages, {vectors.shape[1]} wide")
-        show(table, QUESTIONS, queries, label)
-        compare(table, vectors, queries)
+        encode = corpus.Encoder(db)
+        db.put_graph("ask", question_graph())
+
+        def ask(questions: list[str]) -> None:
+            hits = db.run("ask", encode.tokens(questions))
+            show(questions, hits["ids"], hits["distances"], lambda row: ": ".join(texts[row]))
+
+        ask(QUESTIONS)
+        one = encode.tokens(QUESTIONS[:1])
+        print(f"\nFrom tokens to hits in one call: {median_ms(lambda: db.run('ask', one)):.2f} ms")
+        compare(table, vectors, encode(QUESTIONS))
 
         deleted = table.delete(where=table["section"] == "games")
         new_ids = np.arange(len(vectors), len(texts))
         table.upsert(new_ids, encode(list(NEW_PACKAGES.values())), section="new")
         print(f"\nDeleted {deleted:,} rows where section == 'games'", end="")
         print(f" and inserted {' and '.join(NEW_PACKAGES)}, which leaves {len(table):,}")
-        show(table, QUESTIONS[:2], queries, label)
+        ask(QUESTIONS[:2])
 
 
 def search_file(path: str) -> None:
@@ -125,13 +139,15 @@ def search_file(path: str) -> None:
         for ids in np.array_split(np.arange(rows), vectors.size // 4_000_000 + 1):
             table.upsert(ids, vectors[ids], odd=ids % 2 == 1)
         print(f"Loaded {len(table):,} vectors, {width} wide")
-        show(table, titles, queries, "id {}".format)
+        hits = table.search(queries, K)
+        show(titles, hits.ids, hits.distances, "id {}".format)
         compare(table, vectors, queries)
 
         deleted = table.delete(where=table["odd"] == True)  # noqa: E712 (this builds a condition)
         table.upsert([rows], vectors[:1], odd=False)
         print(f"\nDeleted {deleted:,} rows where odd, and inserted a copy of row 0 as id {rows}")
-        show(table, titles[:2], queries, "id {}".format)
+        hits = table.search(queries[:2], K)
+        show(titles[:2], hits.ids, hits.distances, "id {}".format)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 """The examples run, and say that their answers are right."""
 
+from PIL import Image
+
+import image_search
 import own_distance
 
 
@@ -11,3 +14,13 @@ def test_own_distance(capsys):
     assert "[5, " not in second
     assert first.endswith(", as NumPy finds")
     assert second.endswith(", as NumPy finds")
+
+
+def test_image_search_finds_a_picture_at_another_size(tmp_path, rng):
+    for number in range(6):
+        blobs = Image.fromarray(rng.integers(256, size=(2 + 3 * number, 5, 3), dtype="uint8"))
+        blobs.resize((300 + 17 * number, 200)).save(tmp_path / f"{number}.png")
+    Image.open(tmp_path / "4.png").resize((640, 480)).save(query := tmp_path / "query", "JPEG")
+    hits = image_search.find(tmp_path, query, k=3)
+    assert hits[0][0].name == "4.png"
+    assert hits[0][1] < hits[1][1] / 2

@@ -5,9 +5,9 @@ import os
 import numpy as np
 import onnxruntime
 import pytest
-from random_graphs import Model
 
 import roost
+from random_graphs import Model
 
 SEEDS = range(int(os.environ.get("ROOST_TEST_GRAPHS", "150")))
 
@@ -76,8 +76,9 @@ def test_whatever_is_proven_batchable_is(local, rng):
             local.put_graph("g", proto)
             batchable = local.explain("g", inputs).batchable
         except roost.Error as error:
-            assert error.kind == "invalid"  # noqa: PT017: most seeds raise nothing
-            continue
+            if error.kind == "invalid":
+                continue
+            raise
         if batchable:
             proven += 1
             rows = [local.run("g", {k: x[i : i + 1] for k, x in inputs.items()}) for i in range(5)]
