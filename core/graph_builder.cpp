@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "core/fail.hpp"
+#include "core/onnx_types.hpp"
 #include "core/overloaded.hpp"
 #include "core/text.hpp"
 #include "roost/limits.hpp"
@@ -36,16 +37,11 @@ struct GraphDraft {
 
 namespace {
 
-// ONNX's number for each `DType`, and the attributes that hold one.
-constexpr std::array<std::int64_t, 14> onnx_types{9, 3, 5, 6, 7, 2, 4, 12, 13, 10, 16, 1, 11, 8};
-constexpr std::array<std::string_view, 5> type_attributes{"to", "dtype", "output_dtype",
-                                                          "output_datatype", "stash_type"};
-
 void settle(Attribute& attribute) {
   if (auto* tensor = std::get_if<Tensor>(&attribute.value)) *tensor = tensor->clone();
   const auto* text = std::get_if<std::string>(&attribute.value);
-  if (text != nullptr && std::ranges::count(type_attributes, attribute.name) > 0) {
-    attribute.value = onnx_types.at(static_cast<std::size_t>(parse_dtype(*text)));
+  if (text != nullptr && names_a_type(attribute.name)) {
+    attribute.value = onnx_type_of(parse_dtype(*text));
   }
 }
 

@@ -13,5 +13,5 @@ target_include_directories(roost_onnx PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SO
 target_include_directories(roost_onnx SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(roost_onnx PUBLIC protobuf::libprotobuf-lite PRIVATE fmt::fmt)
 
-target_sources(roost PRIVATE folder.cpp gaps.cpp types.cpp)
+target_sources(roost PRIVATE folder.cpp gaps.cpp)
 target_link_libraries(roost PRIVATE roost_onnx)

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/fail.hpp"
+#include "core/onnx_types.hpp"
 #include "core/text.hpp"
 #include "graph/onnx/gaps.hpp"
 #include "graph/onnx/ports.hpp"
@@ -40,11 +41,6 @@ struct Scope {
 
 bool is_standard(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx";
-}
-
-bool names_a_type(std::string_view attribute) {
-  return attribute == "to" || attribute == "dtype" || attribute == "output_dtype" ||
-         attribute == "output_datatype";
 }
 
 class Flattener {
@@ -283,7 +279,7 @@ class Flattener {
       return std::any_of(spec_.nodes.begin() + first, spec_.nodes.end(),
                          [&](const Node& inner) { return inner.op.starts_with(prefix); });
     };
-    if (node.op == "Loop" && body_has("Gather") && body_has("Reduce")) {
+    if (node.op == "Loop" && body_has("Slice") && body_has("Reduce")) {
       gaps_.add_embedding_bag_advice();
     }
   }

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/fail.hpp"
+#include "core/onnx_types.hpp"
 #include "core/text.hpp"
-#include "graph/onnx/types.hpp"
 
 namespace roost::onnx {
 namespace {
@@ -29,8 +29,8 @@ void Gaps::add_feature(std::string feature) {
 }
 
 std::optional<DType> Gaps::dtype(std::int64_t code) {
-  const std::optional<DType> found = graph::dtype_from_onnx(code);
-  if (!found) add(types_, graph::onnx_type_name(code));
+  const std::optional<DType> found = dtype_from_onnx(code);
+  if (!found) add(types_, onnx_type_name(code));
   return found;
 }
 

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/onnx_types.hpp"
 #include "core/text.hpp"
-#include "graph/onnx/types.hpp"
 
 namespace roost::graph::ops {
 namespace {

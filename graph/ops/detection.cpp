@@ -48,7 +48,7 @@ Results roi_align(Call& c) {
   const Val regions = real(with_shape("the regions", c[1], {images.size(), 4}));
   const std::int64_t height = bounded("output_height", c.integer("output_height", 1), 1);
   const std::int64_t width = bounded("output_width", c.integer("output_width", 1), 1);
-  // ONNX's own tests take the greatest weighted corner, and its text the greatest blend.
+  // ONNX's tests take the greatest weighted corner, and its text the greatest blend.
   if (choice(c, "mode", {"avg", "max"}) == "max") unsupported("RoiAlign needs the mode avg");
   const RegionAxis down = sample_regions(c, regions, 2, height);
   const RegionAxis across = sample_regions(c, regions, 3, width);

@@ -39,7 +39,7 @@ Labels parse_term(std::string term, std::int64_t ellipsis_rank) {
   if (!std::ranges::all_of(term, is_letter))
     invalid("{} is not a term of an equation", quote(term));
   if (dots != std::string::npos) {
-    for (char label = 1; label <= ellipsis_rank; ++label) term.insert(dots, 1, label);
+    for (std::int64_t i = 1; i <= ellipsis_rank; ++i) term.insert(dots, 1, static_cast<char>(i));
   }
   return term;
 }

@@ -47,20 +47,43 @@ Results gather_nd(Call& c) {
   return gather(x, subscripts, join(outer, inner));
 }
 
-std::optional<Op> scatter_op(Call& c) {
-  const std::string_view name = choice(c, "reduction", {"none", "add", "mul", "min", "max"});
+/// As `scatter`, but each row becomes the mean of itself and its updates. Integers round down.
+Val scatter_mean(Val x, Val places, Val updates) {
+  Builder& b = x.builder();
+  DType wide = is_float(x.dtype()) ? DType::float64 : DType::int64;
+  if (x.dtype() == DType::uint64) wide = DType::uint64;
+  const Val old = cast(x, wide);
+  const Val more = cast(typed(updates, b, x.dtype()), wide);
+  const Val counts = scatter(full(b, {x.extent(0), 1}, 1, wide), places,
+                             full(b, {places.size(), 1}, 1, wide), Op::add);
+  if (is_float(wide)) return cast(scatter(old, places, more, Op::add) / counts, x.dtype());
+  // Quotients and remainders are added apart, since the plain sum may overflow.
+  const auto total = [&](Op op) {
+    return scatter(map(op, old, counts), places, map(op, more, take(counts, places, 0)), Op::add);
+  };
+  const Val rest = total(Op::rem);
+  return cast(total(Op::div) + (rest - modulo(rest, counts)) / counts, x.dtype());
+}
+
+std::string_view read_reduction(Call& c) {
+  return choice(c, "reduction", {"none", "add", "mul", "min", "max", "mean"});
+}
+
+Val scatter_with(std::string_view reduction, Val x, Val places, Val updates) {
+  if (reduction == "mean") return scatter_mean(x, places, updates);
   for (const Op op : {Op::add, Op::mul, Op::min, Op::max}) {
-    if (kernel::info(op).name == name) return op;
+    if (kernel::info(op).name == reduction) return scatter(x, places, updates, op);
   }
-  return std::nullopt;
+  return scatter(x, places, updates, std::nullopt);
 }
 
 /// `places` count through the first `depth` axes of `x`.
-Val scatter_rows(Val x, int depth, Val places, Val updates, std::optional<Op> op) {
+Val scatter_rows(Val x, int depth, Val places, Val updates, std::string_view reduction) {
   const std::int64_t width = product(part(x.shape(), depth));
   const Val rows = reshape(x, {product(part(x.shape(), 0, depth)), width});
-  return reshape(scatter(rows, flatten(places), reshape(updates, {places.size(), width}), op),
-                 x.shape());
+  return reshape(
+      scatter_with(reduction, rows, flatten(places), reshape(updates, {places.size(), width})),
+      x.shape());
 }
 
 /// The places among the first axes of `x` of a grid of `indices` that moves only along `axis`.
@@ -81,7 +104,7 @@ Results scatter_elements(Call& c) {
   const Val indices = with_rank("indices", c[1], x.rank());
   const Val places = places_along(x, indices, x.axis(c.integer("axis", 0)));
   return scatter_rows(x, x.rank(), places, with_shape("updates", c[2], indices.shape()),
-                      scatter_op(c));
+                      read_reduction(c));
 }
 
 Results scatter_nd(Call& c) {
@@ -94,7 +117,7 @@ Results scatter_nd(Call& c) {
     places = places * x.extent(i) + checked_index(pick(indices, -1, i), x.extent(i));
   }
   const Val updates = with_shape("updates", c[2], join(outer, part(x.shape(), depth)));
-  return scatter_rows(x, depth, places, updates, scatter_op(c));
+  return scatter_rows(x, depth, places, updates, read_reduction(c));
 }
 
 Results tensor_scatter(Call& c) {
@@ -114,7 +137,7 @@ Results tensor_scatter(Call& c) {
   if (choice(c, "mode", {"linear", "circular"}) == "circular") {
     indices = modulo(indices, cache.extent(axis));
   }
-  return scatter_rows(cache, axis + 1, places_along(cache, indices, axis), update, std::nullopt);
+  return scatter_rows(cache, axis + 1, places_along(cache, indices, axis), update, "none");
 }
 
 Results reverse_sequence(Call& c) {

@@ -48,6 +48,11 @@ Term divisor(Call& c, const Pool& pool, DType dtype) {
       counted[axis] = plus(counted[axis], slide.before + pool.asked[axis].after);
       slide.before = 0;
       slide.after -= pool.asked[axis].after;
+      if (slide.after > 0 && slide.dilation > 1) {
+        unsupported(
+            "ONNX's tests and runtime disagree on a dilated window that ceil_mode takes past the "
+            "padding; set count_include_pad to 0");
+      }
     }
     size = times(size, slide.size);
     is_uniform = is_uniform && slide.before == 0 && slide.after == 0;
@@ -100,7 +105,15 @@ Results max_unpool(Call& c) {
     shape[i + 2] =
         plus(times(shape[i + 2] - 1, slide.stride), slide.size - slide.before - slide.after);
   }
-  if (c.has(2)) shape = known_ints(with_shape("output_shape", c[2], {x.rank()}));
+  if (c.has(2)) {
+    const Shape given = known_ints(with_shape("output_shape", c[2], {x.rank()}));
+    if (given != shape && c.opset < 22) {
+      unsupported(
+          "ONNX's releases disagree on what the indices mean with this output_shape; use opset 22 "
+          "or later");
+    }
+    shape = given;
+  }
   const Val zeros = reshape(full(c.b, shape, 0, x.dtype()), {product(shape), 1});
   const Val places = flatten(as_indices(with_shape("the indices", c[1], x.shape())));
   return reshape(scatter(zeros, places, reshape(x, {x.size(), 1}), std::nullopt), shape);

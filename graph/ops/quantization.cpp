@@ -53,7 +53,7 @@ Results quantize_dynamically(Call& c) {
   const Ints axes = sequence(0, x.rank());
   const Val low = minimum(squeeze(reduce(Op::min, x, axes), axes), 0);
   const Val high = maximum(squeeze(reduce(Op::max, x, axes), axes), 0);
-  const Val scale = where(equal(high, low), 1, high - low) / 255;
+  const Val scale = where(equal(high, low), 1, (high - low) / 255);
   const Val zero_point = saturate(-low / scale, DType::uint8);
   return {to_levels(x / scale, zero_point), scale, zero_point};
 }

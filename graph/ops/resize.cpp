@@ -81,7 +81,12 @@ std::vector<Axis> by_sizes(Val x, const Ints& numbers, const Ints& sizes, std::s
 /// float64 [to]: where each output lies among the inputs.
 Val source_points(Builder& b, const Axis& a, std::string_view mode) {
   const Val y = cast(b.iota(a.to), DType::float64);
-  const auto unscaled = [&](Val point) { return point * a.original / a.stretched; };
+  // A fraction such as 0.7 is only a float32. Rounding the quotient as one restores its ties.
+  const bool is_rounded = a.stretched != std::floor(a.stretched) && a.from < (1 << 20);
+  const auto unscaled = [&](Val point) {
+    const Val exact = point * a.original / a.stretched;
+    return is_rounded ? cast(cast(exact, DType::float32), DType::float64) : exact;
+  };
   const double last = a.from - 1;
   if (mode == "asymmetric") return unscaled(y);
   if (mode == "tf_half_pixel_for_nn") return unscaled(y + 0.5);
@@ -159,7 +164,7 @@ Val resize(Val x, std::vector<Axis> axes, const Method& method) {
   if (rounds) x = cast(x, size_of(dtype) <= 2 ? DType::float32 : DType::float64);
   if (method.mode != "nearest") x = widen(x);
   // Shrinking first leaves less for the other axes to do.
-  std::ranges::stable_partition(axes, [](const Axis& a) { return a.to < a.from; });
+  std::stable_partition(axes.begin(), axes.end(), [](const Axis& a) { return a.to < a.from; });
   for (const Axis& a : axes) x = resize_axis(x, a, method);
   return rounds ? saturate(x, dtype) : cast(x, dtype);
 }
@@ -202,6 +207,13 @@ Results lower_resize(Call& c) {
   if (is_given(2) == is_given(3)) invalid("exactly one of scales and sizes is needed");
   std::vector<Axis> axes = is_given(2) ? by_scales(x, numbers, known_numbers(c[2]))
                                        : by_sizes(x, numbers, known_ints(c[3]), policy);
+  const auto is_cut_off = [](const Axis& a) { return std::abs(a.from * a.scale() - a.to) > 1e-3; };
+  if (c.opset < 18 && method.coordinates == "align_corners" &&
+      std::ranges::any_of(axes, is_cut_off)) {
+    unsupported(
+        "ONNX's releases disagree on align_corners where a scale gives no whole size; give sizes, "
+        "or use opset 18 or later");
+  }
   if (method.crops()) {
     const Numbers roi = known_numbers(with_shape("roi", c[1], {2 * std::ssize(axes)}));
     for (std::size_t i = 0; i < axes.size(); ++i) {

@@ -28,7 +28,7 @@ Slides read_slides(Call& c, const Shape& space, const Shape& window) {
   if (mode == "NOTSET") return slides;
   for (std::size_t i = 0; i < slides.size(); ++i) {
     Slide& slide = slides[i];
-    const std::int64_t last_step = (space[i] + slide.stride - 1) % slide.stride + 1;
+    const std::int64_t last_step = plus(space[i], slide.stride - 1) % slide.stride + 1;
     const std::int64_t total =
         mode == "VALID" ? 0 : std::max<std::int64_t>(slide.reach() - last_step, 0);
     slide.before = mode == "SAME_LOWER" ? total - total / 2 : total / 2;

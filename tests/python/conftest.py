@@ -133,6 +133,15 @@ def local():
         yield client
 
 
+@pytest.fixture(params=DEVICES)
+def embedded(request, present_devices):
+    """A new embedded node on each test device, for what does not depend on the connection."""
+    if request.param not in present_devices:
+        pytest.skip("no GPU")
+    with roost.open(":memory:", devices=[request.param]) as client:
+        yield client
+
+
 @pytest.fixture(params=["socket", "tcp"])
 def frozen(request):
     """A client of a server that has stopped answering, and a function that lets it go on."""

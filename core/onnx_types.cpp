@@ -1,9 +1,10 @@
 // ONNX's numbers for element types.
-#include "graph/onnx/types.hpp"
+#include "core/onnx_types.hpp"
 
+#include <algorithm>
 #include <array>
 
-namespace roost::graph {
+namespace roost {
 namespace {
 
 /// Where Roost has the type, this is its name for it.
@@ -24,9 +25,20 @@ std::optional<DType> dtype_from_onnx(std::int64_t code) {
   return std::nullopt;
 }
 
+std::int64_t onnx_type_of(DType dtype) {
+  return std::ranges::find(names, to_string(dtype)) - names.begin();
+}
+
+bool names_a_type(std::string_view attribute) {
+  constexpr auto attributes =
+      std::to_array<std::string_view>({"to", "dtype", "output_dtype", "output_datatype",
+                                       "precision", "softmax_precision", "stash_type"});
+  return std::ranges::count(attributes, attribute) > 0;
+}
+
 std::string onnx_type_name(std::int64_t code) {
   if (code >= 0 && code < std::ssize(names)) return std::string(names[code]);
   return "number " + std::to_string(code);
 }
 
-}  // namespace roost::graph
+}  // namespace roost
