@@ -77,8 +77,10 @@ template <class T> ROOST_SCALAR T sub(T a, T b) { return T(Wraps<T>(a) - Wraps<T
 template <class T> ROOST_SCALAR T mul(T a, T b) { return T(Wraps<T>(a) * Wraps<T>(b)); }
 template <class T> ROOST_SCALAR T neg(T a) { return T(-Wraps<T>(a)); }
 template <class T> ROOST_SCALAR T abs(T a) { return a > 0 ? a : neg(a); }
-template <class T> ROOST_SCALAR T min(T a, T b) { return a != a ? a : a < b ? a : b; }
-template <class T> ROOST_SCALAR T max(T a, T b) { return a != a ? a : a > b ? a : b; }
+template <class T> ROOST_SCALAR bool is_nan(T a) { return a != a; }  // NOLINT(misc-redundant-*)
+template <class T> ROOST_SCALAR bool is_minus_one(T a) { return !is_same<T, uint64> && a == T(-1); }
+template <class T> ROOST_SCALAR T min(T a, T b) { return is_nan(a) ? a : a < b ? a : b; }
+template <class T> ROOST_SCALAR T max(T a, T b) { return is_nan(a) ? a : a > b ? a : b; }
 template <class T> ROOST_SCALAR T bit_and(T a, T b) { return a & b; }
 template <class T> ROOST_SCALAR T bit_or(T a, T b) { return a | b; }
 template <class T> ROOST_SCALAR T bit_xor(T a, T b) { return a ^ b; }
@@ -93,18 +95,20 @@ ROOST_SCALAR T div(T a, T b) {
   if constexpr (is_float<T>) {
     return a / b;
   } else {
-    return b == 0 ? 0 : b < 1 && b == T(-1) ? neg(a) : a / b;
+    return b == 0 ? 0 : is_minus_one(b) ? neg(a) : a / b;
   }
 }
 
 template <class T>
 ROOST_SCALAR T rem(T a, T b) {
-  return b == 0 || (b < 1 && b == T(-1)) ? 0 : a % b;
+  return b == 0 || is_minus_one(b) ? 0 : a % b;
 }
 
 template <class T>
 ROOST_SCALAR T pow(T base, T power) {
-  if (power < 1 && power != 0) return base == 1 || base == T(-1) ? (power & 1 ? base : 1) : 0;
+  if constexpr (!is_same<T, uint64>) {
+    if (power < 0) return base == 1 || base == -1 ? (power & 1 ? base : 1) : 0;
+  }
   T result = 1;
   for (; power != 0; power >>= 1, base = mul(base, base)) {
     if (power & 1) result = mul(result, base);
@@ -292,13 +296,13 @@ ROOST_SCALAR uint16 to_half(float x) {
   // The last place of a float near 1/2 is that of a subnormal half.
   const uint32 subnormal = bits_of(abs(x) + 0.5F) - 0x3f000000;
   const uint32 finite = size < 0x38800000 ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
-  return uint16((x != x ? 0x7e00 : finite) | (bits_of(x) >> 16 & 0x8000));
+  return uint16((is_nan(x) ? 0x7e00 : finite) | (bits_of(x) >> 16 & 0x8000));
 }
 #endif
 
 ROOST_SCALAR uint16 to_brain(float x) {
   const uint32 bits = bits_of(x);
-  return uint16((x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  return uint16((is_nan(x) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 /// The neighbour whose last bit is 1, unless `x` is a float. To round it again is to round `x`.

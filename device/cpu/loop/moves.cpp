@@ -139,14 +139,14 @@ void gather(const Step& step, const Frame& frame) {
 }
 
 void index(const Step& step, const Frame& frame) {
-  const auto [rows, width] = frame.extent(step.form);
+  const Extent extent = frame.extent(step.form);
   const auto to = frame.elements<std::uint64_t>(step.out);
   const auto from = frame.elements<void>(step.in[0]);
-  for (std::int64_t y = 0; y < rows; ++y) {
+  for (std::int64_t y = 0; y < extent.rows; ++y) {
     std::uint64_t* row = to.at(y, 0);
     const std::uint64_t first = from.address + static_cast<std::uint64_t>(y) * from.pitch;
 #pragma omp simd
-    for (std::int64_t x = 0; x < width; ++x) {
+    for (std::int64_t x = 0; x < extent.width; ++x) {
       row[x] = first + static_cast<std::uint64_t>(x) * from.step;
     }
   }
