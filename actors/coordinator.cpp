@@ -35,7 +35,7 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
               } else if (run_in(ticket->request()) != nullptr) {
                 admit_run(call);
               } else if (call.in_order) {
-                lanes_.enter(lanes_of(*ticket), ticket, [this, call] { start(call); });
+                enter_lane(call);
               } else {
                 dispatch(call, parts().directory.find(name_in(ticket->request())));
               }
@@ -46,13 +46,14 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   void on_exit() override { backups_.reset(); }
 
  private:
-  [[nodiscard]] Strings lanes_of(const Ticket& ticket) const {
+  void enter_lane(const Call& call) {
+    const Ticket& ticket = *call.ticket;
     // Which names the examples of a graph use is not known until it has been read.
     const auto* put = std::get_if<PutGraph>(&ticket.request());
     const bool is_warmed = put != nullptr && !put->options.warm.empty();
-    Strings names = is_warmed ? parts().directory.held_by(ticket.source()) : Strings();
-    names.push_back(name_in(ticket.request()));
-    return names;
+    lanes_.enter({name_in(ticket.request())},
+                 is_warmed ? parts().directory.held_by(ticket.source()) : Strings(), call.ticket,
+                 [this, call] { start(call); });
   }
 
   void start(const Call& call) {
@@ -109,13 +110,12 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
       // An earlier write may replace its graph, and so change what it uses.
       const Strings held = is_behind ? parts().directory.held_by(ticket->source()) : Strings();
       used.insert(used.end(), held.begin(), held.end());
-      used.insert(used.end(), written.begin(), written.end());
-      return lanes_.enter(std::move(used), ticket, [=, this] { bind_and_run(call, written); });
+      return lanes_.enter(written, used, ticket, [=, this] { bind_and_run(call, written); });
     }
     if (failure) return ending(call, {})(*failure);
     pins().pin(bindings);
     if (written.empty()) return runs_.start(ticket, std::move(bindings), nullptr);
-    lanes_.enter(written, ticket,
+    lanes_.enter(written, {}, ticket,
                  [=, this] { runs_.start(call.ticket, bindings, occupy(call, written)); });
   }
 

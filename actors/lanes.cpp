@@ -5,13 +5,13 @@
 
 namespace roost {
 
-void Lanes::enter(Strings names, SharedTicket ticket, std::function<void()> start) {
-  std::ranges::sort(names);
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  const std::size_t count = names.size();
-  const auto entry =
-      std::make_shared<Entry>(Entry{std::move(names), std::move(ticket), std::move(start), count});
-  for (const std::string& name : entry->names) {
+void Lanes::enter(const Strings& own, const Strings& followed, SharedTicket ticket,
+                  std::function<void()> start) {
+  const auto entry = std::make_shared<Entry>(Entry{{}, std::move(ticket), std::move(start)});
+  for (const std::string& name : own) entry->is_own.emplace(name, true);
+  for (const std::string& name : followed) entry->is_own.emplace(name, false);
+  entry->awaited = entry->is_own.size();
+  for (const auto& [name, is_own] : entry->is_own) {
     lanes_[name].waiting.push_back(entry);
     stirred_.push_back(name);
   }
@@ -41,21 +41,38 @@ void Lanes::advance(const std::string& name) {
   if (found == lanes_.end()) return;
   Lane& lane = found->second;
   if (lane.waiting.empty()) {
-    if (lane.writes.empty()) lanes_.erase(found);
+    if (lane.writes.empty() && lane.followers.empty()) lanes_.erase(found);
     return;
   }
   const std::shared_ptr<Entry> first = lane.waiting.front();
-  const bool is_clear =
-      lane.writes.empty() ||
-      (lane.table && lane.writes.admits(lane.table->table, first->ticket->request()));
-  if (!is_clear || std::exchange(lane.has_let_first_through, true) || --first->awaited > 0) return;
-  for (const std::string& own : first->names) {
-    Lane& left = lanes_.at(own);
-    left.waiting.pop_front();
-    left.has_let_first_through = false;
-    stirred_.push_back(own);
+  const Ticket& ticket = *first->ticket;
+  const bool is_clear = lane.writes.empty() ||
+                        (lane.table && lane.writes.admits(lane.table->table, ticket.request()));
+  if (!is_clear || lane.is_promised) return;
+  if (!first->is_own.at(name)) {
+    lane.followers.insert(ticket.source());
+    lane.waiting.pop_front();
+    stirred_.push_back(name);
+  } else if (lane.followers.contains(ticket.source())) {
+    return;
+  } else {
+    lane.is_promised = true;
   }
-  first->start();
+  if (--first->awaited == 0) start(*first);
+}
+
+void Lanes::start(const Entry& entry) {
+  for (const auto& [name, is_own] : entry.is_own) {
+    Lane& lane = lanes_.at(name);
+    if (is_own) {
+      lane.waiting.pop_front();
+      lane.is_promised = false;
+    } else {
+      lane.followers.erase(lane.followers.find(entry.ticket->source()));
+    }
+    stirred_.push_back(name);
+  }
+  entry.start();
 }
 
 }  // namespace roost

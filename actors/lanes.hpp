@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "actors/overlap.hpp"
 #include "actors/ticket.hpp"
@@ -13,9 +14,11 @@ namespace roost {
 /// A request enters all of its lanes at once, so all lanes agree on who is first.
 class Lanes {
  public:
-  /// Calls `start`, perhaps at once, when the request is first in each lane and the writes that are
-  /// under way there allow.
-  void enter(Strings names, SharedTicket ticket, std::function<void()> start);
+  /// Calls `start`, perhaps at once, when the writes ahead of the request in each lane allow. Until
+  /// then it holds up all who come later in its `own` lanes, but only its source in those that it
+  /// has merely `followed`.
+  void enter(const Strings& own, const Strings& followed, SharedTicket ticket,
+             std::function<void()> start);
 
   /// Within `start`: the request writes `name`, or only the rows of `table`, until the result is
   /// called.
@@ -26,11 +29,12 @@ class Lanes {
 
  private:
   struct Entry {
-    Strings names;
+    /// For each of its lanes.
+    std::map<std::string, bool> is_own;
     SharedTicket ticket;
     std::function<void()> start;
     /// Lanes that have not let it through yet.
-    std::size_t awaited;
+    std::size_t awaited = 0;
   };
 
   struct Lane {
@@ -38,11 +42,15 @@ class Lanes {
     WritesUnderWay writes;
     /// Set while those writes are all of its rows.
     SharedRecord table;
-    bool has_let_first_through = false;
+    /// The first of those waiting is through, but waits for its other lanes.
+    bool is_promised = false;
+    /// The sources of followers that do the same.
+    std::multiset<std::uint64_t> followers;
   };
 
   void advance();
   void advance(const std::string& name);
+  void start(const Entry& entry);
 
   std::map<std::string, Lane> lanes_;
   /// Lanes in which something has changed.

@@ -51,6 +51,7 @@ void check_names(const Run& run) {
 Later<Reply> run_and_persist(Steps& steps, Executor& executor, Order order) {
   const RunOptions& options = order.run->options;
   Ticket& ticket = *order.lender;
+  Occupant& occupant = *order.occupant;
   const Directory& directory = steps.parts().directory;
   for (const Persist& persist : options.persist) {
     const SharedRecord before = directory.find(persist.name);
@@ -75,6 +76,7 @@ Later<Reply> run_and_persist(Steps& steps, Executor& executor, Order order) {
     return chores;
   });
   Failure failure = co_await executed;
+  occupant.move_to(std::nullopt);
   if (!failure && ticket.is_over()) failure = timed_out(ticket.request());
   const auto committed = commit(steps, std::move(changes), failure);
   failure = co_await committed;

@@ -169,12 +169,14 @@ Later<std::optional<std::uint64_t>> Runs::find_class(Joined& batch, std::int64_t
 Later<Failure> Runs::compute(Joined& batch) {
   batch.outputs.resize(batch.devices.size());
   std::vector<Later<Failure>> parts;
+  parts.reserve(batch.devices.size());
   for (std::size_t part = 0; part < batch.devices.size(); ++part) {
     parts.push_back(compute_part(batch, part));
   }
   const auto computed = all_of(std::move(parts));
   const Failure failure = co_await computed;
   if (failure) co_return failure;
+  for (Claim& claim : batch.claims) claim.move_to(std::nullopt);
   std::size_t bytes = batch.runs.size() * bytes_per_run;
   for (const OutputValues& outputs : batch.outputs) bytes += output_bytes(outputs);
   const auto split = executor_.copy(bytes, [&batch] { batch.split(); });

@@ -1,7 +1,8 @@
-// The policy of the queue of runs, and of the gate before the compiler, on a clock of their own.
+// The policy of the queue of runs, the lanes and the compiler's gate, on a clock of their own.
 #include "actors/run_queue.hpp"
 
 #include "actors/compile_gate.hpp"
+#include "actors/lanes.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/reference.hpp"
 
@@ -162,6 +163,25 @@ BOOST_AUTO_TEST_CASE(work_spreads_once_it_is_worth_a_copy_of_the_weights) {
   bench.route = {1};
   bench.push(graph, {5000});
   BOOST_CHECK(bench.pop() == Ids{2} && bench.devices == Devices{1});
+}
+
+BOOST_AUTO_TEST_CASE(a_run_that_waits_for_one_name_holds_up_only_its_own_source_for_another) {
+  Lanes lanes;
+  const Request put = Put{};
+  Strings started;
+  std::function<void()> leave;
+  const auto from = [](std::uint64_t source) {
+    return std::make_shared<Ticket>(Put{}, CallOptions{.source = source}, nullptr, nullptr);
+  };
+  lanes.enter({"g"}, {}, from(1), [&] { leave = lanes.occupy("g", put); });
+  lanes.enter({"y"}, {"g", "x"}, from(1), [&] { started.emplace_back("run"); });
+  lanes.enter({"x"}, {}, from(2), [&] { started.emplace_back("other's x"); });
+  lanes.enter({"y"}, {}, from(2), [&] { started.emplace_back("other's y"); });
+  lanes.enter({"x"}, {}, from(1), [&] { started.emplace_back("own x"); });
+  BOOST_TEST(started == Strings{"other's x"});
+  leave();
+  BOOST_TEST(started == (Strings{"other's x", "run", "own x", "other's y"}));
+  BOOST_TEST(lanes.empty());
 }
 
 BOOST_AUTO_TEST_CASE(a_crowd_for_one_plan_takes_one_thread_and_others_pass_it) {
