@@ -108,14 +108,21 @@ class Execution::State {
 
   /// Does `work` now if it is brief, else gives it as a task. It may read the request.
   template <class Work>
-  std::vector<Task> on_host(bool is_brief, Work work) {
+  std::vector<Task> on_host(bool is_brief, Work work,
+                            std::chrono::nanoseconds estimate = compile_estimate) {
     const auto borrowing = [this, work] {
       const Loan::Scope borrowed(loan_);
       work();
     };
-    if (!is_brief) return {{std::nullopt, compile_estimate, borrowing}};
+    if (!is_brief) return {{std::nullopt, estimate, borrowing}};
     borrowing();
     return {};
+  }
+
+  /// The same for work on that many bytes of the inputs, which must not wait behind compilations.
+  template <class Work>
+  std::vector<Task> on_inputs(std::size_t bytes, Work work) {
+    return on_host(bytes <= brief_bytes, work, std::chrono::nanoseconds(bytes));
   }
 
   std::vector<Task> step() {
@@ -128,7 +135,7 @@ class Execution::State {
         return imports_->take_fetches();
       case Phase::finish:
         phase_ = mode_ == Mode::run ? Phase::plan : Phase::prove;
-        return on_host(imports_->effort() <= brief_bytes, [this] {
+        return on_inputs(imports_->effort(), [this] {
           imports_->finish();
           imported_ = bench_.situation.feeds();
           planner_.choose_home(bench_.situation, preferred);
@@ -201,8 +208,7 @@ class Execution::State {
       rows_ = rows_of(bench_.situation);
       std::size_t bytes = imports_->effort();
       for (const Feed& feed : bench_.situation.others) bytes += feed.is_joined ? feed.bytes() : 0;
-      return on_host(bytes <= brief_bytes,
-                     [this, rows = padding->rows] { imports_->finish(rows); });
+      return on_inputs(bytes, [this, rows = padding->rows] { imports_->finish(rows); });
     }
     plan_ = std::get<std::shared_ptr<const Plan>>(std::move(found));
     timings_.clear();
