@@ -190,6 +190,8 @@ KernelCases loop_cases() {
       softmax({900, 3}, {0, 1}),
       softmax({9, 5003}, {0, 1}),
       softmax({150'001}, {0}),
+      softmax({2, 12'000}, {0, 1}),
+      softmax({8, 3000}, {1, 0}),
       softmax({3, 200, 70}, {0, 2, 1}),
       layer_norm(200, 768, float32),
       layer_norm(5, 9000, float16),
@@ -231,10 +233,23 @@ KernelCases loop_cases() {
 
 KernelCases special_cases() {
   KernelCases cases{
-      scatter({uint8, {}, 50, 9, 3}),         scatter({float16, {}, 50, 90, 1}),
-      scatter({float32, {}, 600, 40, 100}),   scatter({int64, {}, 7, 2, 5}),
-      bags(float32, {64, 1, 23, 200}, 20, 0), bags(float64, {7, 64}, 150, 0),
+      scatter({uint8, {}, 50, 9, 3}),
+      scatter({float16, {}, 50, 90, 1}),
+      scatter({float32, {}, 600, 40, 100}),
+      scatter({int64, {}, 7, 2, 5}),
+      bags(float32, {64, 1, 23, 200}, 20, 0),
+      bags(float64, {7, 64}, 150, 0),
       bags(float32, {64, 16}, 6, -1),
+      // Past what a GPU takes in one tile or launch.
+      bags(float32, Shape(45, 4), 2, 0),
+      scatter({float32, Op::add, 2100, 50, 2}),
+      scan({float32, Op::add, 1, 40'000, 1}),
+      scan({int64, Op::add, 2, 1500, 3}),
+      sort({float32, 300, 10, 3}),
+      sort({float32, 3, 1, 1}),
+      sort({float32, 1, 9000, 500}),
+      sort({float32, 2, 4200, 600, true}),
+      sort({int64, 1, 9000, 9000}),
   };
   for (const DType dtype : {float32, float64, int32, int64, uint64}) {
     if (dtype != uint64) {
