@@ -34,5 +34,7 @@ set_target_properties(roost_cuda PROPERTIES
   CXX_VISIBILITY_PRESET hidden)
 target_compile_options(roost_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --expt-relaxed-constexpr -lineinfo>)
+# NVRTC opens a second library by name, and an RPATH reaches that where a RUNPATH does not.
+target_link_options(roost_cuda_driverless INTERFACE LINKER:--disable-new-dtags)
 target_link_libraries(roost_cuda PRIVATE
   roost_cuda_driverless CUDA::cuda_driver CUDA::cudart_static CUDA::cublas CUDA::cublasLt)

@@ -56,25 +56,20 @@ std::vector<Descriptor> candidates(const Descriptor& graph, cudnnBackendHeurMode
                                 .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
                                 .finalize();
   return advice.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                    advice.count(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR));
-}
-
-template <class Note>
-std::vector<Note> notes_of(const Descriptor& engine, Descriptor::Name name, Descriptor::Type type) {
-  return engine.get<Note>(name, type, engine.count(name, type));
+                    advice.count(CUDNN_ATTR_ENGINEHEUR_RESULTS));
 }
 
 bool is_acceptable(const Descriptor& candidate, const kernel::Conv& conv) {
   const auto engines =
       candidate.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   if (engines.empty()) return false;
-  const auto habits = notes_of<cudnnBackendBehaviorNote_t>(
-      engines[0], CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
-  // Such an engine takes about a second for every new shape.
-  if (std::ranges::count(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
-  return is_faithful(
-      conv, notes_of<cudnnBackendNumericalNote_t>(engines[0], CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                  CUDNN_TYPE_NUMERICAL_NOTE));
+  const auto habits = engines[0].get<cudnnBackendBehaviorNote_t>(
+      CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  const auto notes = engines[0].get<cudnnBackendNumericalNote_t>(
+      CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  // An engine that compiles would do so for every new shape.
+  return habits && std::ranges::count(*habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0 &&
+         notes && is_faithful(conv, *notes);
 }
 
 /// Enough for an engine that changes the layout of every operand, but not for one that unfolds.
@@ -115,8 +110,8 @@ SharedRunnable Convs::build(const kernel::Conv& conv, std::span<const std::size_
               .finalize();
       const auto bytes =
           plan.get<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1);
-      if (bytes.empty() || std::cmp_greater(bytes[0], most_workspace_bytes(conv))) continue;
-      return std::make_shared<Convolution>(for_runs_, plan, conv.epilogue, bytes[0]);
+      if (!bytes || std::cmp_greater(bytes->at(0), most_workspace_bytes(conv))) continue;
+      return std::make_shared<Convolution>(for_runs_, plan, conv.epilogue, bytes->at(0));
     }
   }
   return nullptr;

@@ -4,6 +4,7 @@
 #include <cudnn.h>
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/fail.hpp"
@@ -53,15 +54,17 @@ class Descriptor {
     return *this;
   }
 
-  /// How many values an attribute has; 0 if it cannot be read.
-  [[nodiscard]] std::int64_t count(Name name, Type type) const {
-    return read(name, type, 0, nullptr);
+  /// How many descriptors an attribute has.
+  [[nodiscard]] std::int64_t count(Name name) const {
+    return read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr).value_or(0);
   }
 
   template <class T>
-  [[nodiscard]] std::vector<T> get(Name name, Type type, std::int64_t most) const {
+  [[nodiscard]] std::optional<std::vector<T>> get(Name name, Type type, std::int64_t most) const {
     std::vector<T> values(most);
-    if (most > 0) values.resize(std::min(most, read(name, type, most, values.data())));
+    const std::optional<std::int64_t> count = read(name, type, most, values.data());
+    if (!count || *count > most) return {};
+    values.resize(*count);
     return values;
   }
 
@@ -71,7 +74,8 @@ class Descriptor {
     std::vector<Descriptor> parts;
     while (std::ssize(parts) < most) parts.emplace_back(type).state_->parts.push_back(state_);
     if (most == 0) return parts;
-    const std::int64_t filled = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, raws(parts).data());
+    const std::int64_t filled =
+        read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, raws(parts).data()).value_or(0);
     parts.erase(parts.begin() + std::min(most, filled), parts.end());
     return parts;
   }
@@ -98,11 +102,11 @@ class Descriptor {
     return *this;
   }
 
-  std::int64_t read(Name name, Type type, std::int64_t most, void* values) const {
+  std::optional<std::int64_t> read(Name name, Type type, std::int64_t most, void* values) const {
     std::int64_t count = 0;
     const bool works = is_good() && cudnnBackendGetAttribute(raw(), name, type, most, &count,
                                                              values) == CUDNN_STATUS_SUCCESS;
-    return works ? count : 0;
+    return works ? std::optional(count) : std::nullopt;
   }
 
   std::shared_ptr<State> state_ = std::make_shared<State>();

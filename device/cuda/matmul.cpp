@@ -160,9 +160,11 @@ cublasLtHandle_t Matmuls::handle() {
 SharedRunnable Matmuls::build(const kernel::Matmul& matmul,
                               std::span<const std::size_t> alignments) {
   const Gemm gemm = as_gemm(matmul);
-  const std::int64_t longest = std::max({gemm.batch, gemm.left.columns, gemm.left.column_stride,
-                                         gemm.right.columns, gemm.right.column_stride});
-  if (matmul.epilogue.activation != kernel::Activation::none || longest > INT32_MAX) return nullptr;
+  const std::int64_t longest = std::max(
+      {gemm.left.columns, gemm.left.column_stride, gemm.right.columns, gemm.right.column_stride});
+  // Its kernels lay a batch along an axis of their grid.
+  if (longest > INT32_MAX || gemm.batch > UINT16_MAX) return nullptr;
+  if (matmul.epilogue.activation != kernel::Activation::none) return nullptr;
   auto product = std::make_shared<Product>(handle(), matmul, gemm);
   return product->choose_algorithm(alignments) ? product : nullptr;
 }

@@ -43,7 +43,8 @@ Nvrtc::Nvrtc(int architecture) {
   knows_gpu_ = known == architecture;
   // A value must have the same bits in each pass that computes it, so only the source fuses.
   options_ = {fmt::format("--gpu-architecture={}_{}", knows_gpu_ ? "sm" : "compute", known),
-              "--std=c++17", "--fmad=false", "--disable-warnings"};
+              "--std=c++17", "--fmad=false", "--device-as-default-execution-space",
+              "--disable-warnings"};
   int major = 0;
   int minor = 0;
   check(nvrtcVersion(&major, &minor));

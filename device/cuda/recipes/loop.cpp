@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "core/convert.hpp"
 #include "device/cuda/recipes/loop_indices.hpp"
 
 namespace roost::cuda {
@@ -174,6 +175,17 @@ class Printer {
     line("{0}{1}{2} = live[k] ? {3}::apply({2}, {4}) : {2};", each_slot(),
          each_in_vector(s_.vector > 1 && (by_vector(in) || s_.vector_axis >= s_.leading())),
          value(i), fold(i), value(in));
+    if (has_total(i))
+      line("{0}{1} += {2}, {2} = 0;", each_in_vector(by_vector(i)), total(i), value(i));
+  }
+
+  /// A long float32 sum adds up each fill of the slots by itself, and those in float64.
+  [[nodiscard]] bool has_total(int i) const {
+    return !s_.is_held && body_[i].op == kernel::Op::add && is_float(body_[i].dtype) &&
+           body_[i].dtype != DType::float64;
+  }
+  [[nodiscard]] std::string total(int i) const {
+    return fmt::format("total{}[{}]", i, by_vector(i) ? 'j' : '0');
   }
 
   void join_lanes(int i) {
@@ -227,7 +239,10 @@ class Printer {
       is_defined_[i] = true;
     }
     if (work.of_slots.empty() && work.reductions.empty()) return;
-    for (const int i : work.reductions) define(i, fold(i) + "::identity()");
+    for (const int i : work.reductions) {
+      define(i, fold(i) + "::identity()");
+      if (has_total(i)) line("double total{}[{}] = {{}};", i, s_.vector);
+    }
     if (!std::exchange(has_slots_, true) || !s_.is_held) text_ += indices_.begin_slots();
     for (const int i : work.of_slots) {
       print_value(i);
@@ -236,6 +251,7 @@ class Printer {
     for (const int i : work.reductions) accumulate(i);
     text_ += indices_.end_slots();
     for (const int i : work.reductions) {
+      if (has_total(i)) assign(i, total(i));
       join_lanes(i);
       if (s_.is_split()) leave_part(i);
       is_defined_[i] = true;

@@ -90,7 +90,8 @@ void choose_vector(Schedule& s, std::size_t axis, const Target& target) {
     s.vector = vector_bytes / element_bytes;
     while (s.vector > 1 &&
            (s.loop.extents[axis] % s.vector != 0 || std::ranges::none_of(s.loop.body, gains))) {
-      s.vector /= 2;
+      // Pairs gain too little to be worth kernels of their own.
+      s.vector = s.vector > 4 ? 4 : 1;
     }
   }
   s.rows = count_of(s, 0, s.leading());
