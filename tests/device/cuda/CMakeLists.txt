@@ -1,0 +1,11 @@
+find_package(Boost REQUIRED COMPONENTS context)
+target_sources(roost_tests PRIVATE
+  comparison.cpp emulated_gpu.cpp emulator.cpp fibers.cpp graphs.cpp trials.cpp
+  caches_test.cpp gemm_test.cpp graphs_test.cpp recipes_test.cpp)
+target_link_libraries(roost_tests PRIVATE roost_recipes Boost::context)
+set_source_files_properties(fibers.cpp TARGET_DIRECTORY roost_tests PROPERTIES COMPILE_OPTIONS -O2)
+
+if(TARGET roost_cuda_driverless)
+  target_sources(roost_tests PRIVATE toolkit_test.cpp)
+  target_link_libraries(roost_tests PRIVATE roost_cuda_driverless)
+endif()

@@ -1,0 +1,23 @@
+// Whole graphs, for the kernels that the graph compiler really emits.
+#pragma once
+
+#include "device/kernel.hpp"
+#include "roost/roost.hpp"
+
+namespace roost::test {
+
+/// A block of a transformer, between its embeddings and its pooled, normalised output.
+Run small_transformer();
+/// With a residual, a depthwise layer and both kinds of pooling.
+Run small_convolution_network();
+/// Several chains of views, reductions, gathers and arithmetic.
+Run random_chains(std::uint64_t seed);
+
+struct EmulatedRun {
+  std::vector<kernel::Kernel> kernels;
+  std::vector<NamedValue> outputs;  ///< None if it was only compiled.
+};
+
+EmulatedRun on_emulated_gpu(const Run& run, bool only_compile = false);
+
+}  // namespace roost::test
