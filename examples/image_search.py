@@ -1,7 +1,7 @@
 """Finds the pictures in a folder that are most like a given one.
 
-The client only decodes files. Resizing, normalising, the network and the search are one graph, which
-takes bytes of any height and width.
+The client only decodes files. Resizing, normalising, the network and the search are one graph,
+which takes bytes of any height and width.
 """
 
 import argparse

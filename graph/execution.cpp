@@ -280,7 +280,7 @@ class Execution::State {
         {device_of(answer)}, std::size_t{8} << 30,
         [this, answer](std::size_t device) {
           if (device == device_of(answer))
-            answer_ = bench_.download(answer, bench_.situation.feed(answer).shape);
+            bench_.download(answer, answer_ = bench_.room_for(answer));
         },
         [kept = std::set(surviving_.begin(), surviving_.end())](std::size_t feed) {
           return kept.contains(feed);
@@ -332,15 +332,18 @@ class Execution::State {
   }
 
   void deliver_from(std::size_t device) {
+    // All memory is found first, so that no failure leaves a download under way.
     for (const auto& [place, feed] : delivered_) {
       if (device_of(feed) != device) continue;
       if (persisted_.contains(place)) {
         kept[kept_feeds_.at(feed)].buffer = bench_.buffer(device, feed);
-        continue;
+      } else {
+        outputs[place].value = bench_.room_for(feed, rows_);
       }
-      Shape shape = bench_.situation.feed(feed).shape;
-      if (rows_) shape[0] = *rows_;
-      outputs[place].value = bench_.download(feed, std::move(shape));
+    }
+    for (const auto& [place, feed] : delivered_) {
+      if (device_of(feed) != device || persisted_.contains(place)) continue;
+      bench_.download(feed, std::get<Tensor>(outputs[place].value));
     }
   }
 

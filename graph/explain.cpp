@@ -68,6 +68,7 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
            feed.bytes()});
     }
   };
+  const std::set results(plan.outputs.begin(), plan.outputs.end());
   std::uint64_t scratch_bytes = 0;
   std::uint64_t between_bytes = 0;
   for (std::size_t index = 0; index < plan.stages.size(); ++index) {
@@ -97,7 +98,7 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
     explanation.kernels += stage.routine.calls.size();
     scratch_bytes = std::max<std::uint64_t>(scratch_bytes, stage.routine.scratch_bytes);
     for (const std::size_t output : stage.outputs) {
-      const bool is_result = !plan.broken && std::ranges::count(plan.outputs, output) > 0;
+      const bool is_result = !plan.broken && results.contains(output);
       between_bytes += is_result ? 0 : situation.feed(output).bytes();
     }
   }

@@ -150,11 +150,17 @@ void Imports::add_argument(const Import& import, const Argument& argument) {
       values_[import.slot] = tuple;
       return;
     }
-    const auto field = std::ranges::find(tuple, *import.field, &Field::name);
-    if (field == tuple.end())
+    auto& by_name = fields_[import.place];
+    for (std::size_t i = by_name.size(); i < tuple.size(); ++i) {
+      if (!by_name.emplace(tuple[i].name, &tuple[i]).second) {
+        invalid("field {} is given twice", quote(tuple[i].name));
+      }
+    }
+    const auto field = by_name.find(*import.field);
+    if (field == by_name.end())
       fail(ErrorKind::not_found, "there is no field {}", quote(*import.field));
-    add_feed(import,
-             std::visit([](const auto& tensor) { return given_feed(tensor); }, field->tensor));
+    add_feed(import, std::visit([](const auto& tensor) { return given_feed(tensor); },
+                                field->second->tensor));
   };
   std::visit(Overloaded{add_tuple,
                         [&](const Key& key) {

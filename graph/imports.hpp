@@ -46,6 +46,8 @@ class Imports {
   Workbench& bench_;
   /// In the order of the graph's inputs.
   std::vector<const Argument*> arguments_;
+  /// For each of them that is a tuple.
+  std::map<std::size_t, std::map<std::string_view, const Field*>> fields_;
   std::vector<Task> fetches_;
   std::map<std::string, TableRead> tables_;
   /// Sparse tensors, and values that are passed on whole.

@@ -247,13 +247,23 @@ Hits Workbench::search(const Record& table, std::uint32_t shard, const Stage& st
                               shape[1]);
 }
 
-Tensor Workbench::download(std::size_t feed, Shape shape) {
+Tensor Workbench::room_for(std::size_t feed, std::optional<std::int64_t> rows) {
   const Feed& data = situation.feed(feed);
-  if (data.host) return Tensor::view(data.dtype, std::move(shape), data.host->data()).clone();
-  Device& device = store(*data.device).device();
-  Tensor tensor = device.reply_tensor(data.dtype, std::move(shape));
-  device.download(tensor.data(), held_[*data.device][feed].memory.get(), tensor.bytes());
-  return tensor;
+  Shape shape = data.shape;
+  if (rows) shape[0] = *rows;
+  if (data.host) return {data.dtype, std::move(shape)};
+  return store(*data.device).device().reply_tensor(data.dtype, std::move(shape));
+}
+
+void Workbench::download(std::size_t feed, Tensor& to) {
+  const Feed& data = situation.feed(feed);
+  if (data.host) {
+    std::copy_n(data.host->data(), to.bytes(), to.data());
+  } else {
+    store(*data.device)
+        .device()
+        .download(to.data(), held_[*data.device][feed].memory.get(), to.bytes());
+  }
 }
 
 Buffer* Workbench::buffer(std::size_t device, std::size_t feed) {

@@ -61,9 +61,10 @@ class Workbench {
   void expect(std::size_t feed, std::size_t to) { parcels_[{feed, to}]; }
   void send(std::size_t feed, std::size_t to);
 
-  /// As `shape`, which may have fewer rows. It is filled once the feed's device has been waited
-  /// for.
-  Tensor download(std::size_t feed, Shape shape);
+  /// Host memory for a feed, or for its leading `rows`.
+  Tensor room_for(std::size_t feed, std::optional<std::int64_t> rows = {});
+  /// `to` is filled once the feed's device has been waited for.
+  void download(std::size_t feed, Tensor& to);
   /// Of a feed that a stage made, or that is on the host.
   Buffer* buffer(std::size_t device, std::size_t feed);
 

@@ -16,6 +16,7 @@ namespace {
 constexpr std::int64_t largest_constant = 1 << 17;
 /// Larger values are cheaper to compute again than to keep for every shape.
 constexpr std::int64_t largest_literal = 64;
+constexpr Id longest_repeated = 256;
 
 std::vector<Tensor> evaluate(const Ir& ir, const Program& program) {
   Draft draft = schedule(ir, {});
@@ -68,16 +69,27 @@ bool Folder::is_constant(const Ir& ir, Id id) {
 
 Tensor Folder::value(const Ir& ir, Id id) {
   if (const auto found = known_.find(id); found != known_.end()) return found->second;
-  return known_[id] = values(ir, {id})[0];
+  std::vector<Id> wanted{id};
+  const Ir part = extract(ir, {id}, [&](Id step) {
+    if (count_of(ir[step].shape) <= largest_literal && !known_.contains(step))
+      wanted.push_back(step);
+    return recall(step);
+  });
+  // A long chain that is asked about at every link would otherwise be computed again each time.
+  const bool is_long = part.size() > longest_repeated;
+  const std::vector<Tensor> found = is_long ? values(ir, wanted) : evaluate(part, program_);
+  for (std::size_t i = 0; i < found.size(); ++i) known_.emplace(wanted[i], found[i]);
+  return found[0];
 }
 
-std::vector<Tensor> Folder::values(const Ir& ir, const std::vector<Id>& ids) {
-  const Ir part = extract(ir, ids, [&](Id id) -> std::optional<Primitive> {
-    const auto found = known_.find(id);
-    if (found == known_.end()) return std::nullopt;
-    return prim::Literal{found->second};
-  });
-  return evaluate(part, program_);
+std::vector<Tensor> Folder::values(const Ir& ir, const std::vector<Id>& ids) const {
+  return evaluate(extract(ir, ids, [&](Id id) { return recall(id); }), program_);
+}
+
+std::optional<Primitive> Folder::recall(Id id) const {
+  const auto found = known_.find(id);
+  if (found == known_.end()) return std::nullopt;
+  return prim::Literal{found->second};
 }
 
 Ir fold_constants(const Ir& ir, const Program& program) {

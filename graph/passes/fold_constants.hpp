@@ -17,9 +17,11 @@ class Folder {
   bool is_constant(const Ir& ir, Id id);
   /// Throws `invalid` if a check on the way fails.
   Tensor value(const Ir& ir, Id id);
-  std::vector<Tensor> values(const Ir& ir, const std::vector<Id>& ids);
+  [[nodiscard]] std::vector<Tensor> values(const Ir& ir, const std::vector<Id>& ids) const;
 
  private:
+  [[nodiscard]] std::optional<Primitive> recall(Id id) const;
+
   const Program& program_;
   std::vector<bool> is_constant_;
   std::unordered_map<Id, Tensor> known_;

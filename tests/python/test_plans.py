@@ -138,6 +138,16 @@ def test_a_chain_as_long_as_a_graph_may_be(local):
     assert local.run(g, {"x": np.zeros((2, 3), np.int64)})["y"].tolist() == [[20_000] * 3] * 2
 
 
+def test_a_long_chain_of_shapes_is_folded_link_by_link(local):
+    g = roost.Graph()
+    x, size = g.input("x"), g.const([-1])
+    for _ in range(5000):
+        size = size * 1 + 0
+        x = g.op("Reshape", x, g.op("Concat", size, [2], axis=0))
+    g.output("y", x)
+    assert local.run(g, {"x": np.arange(6)}, timeout=20)["y"].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
 def test_intermediates_share_memory(local, rng):
     w = normal(rng, 256, 256) / 16
 

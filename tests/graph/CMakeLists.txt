@@ -1,0 +1,1 @@
+target_sources(roost_tests PRIVATE indexing_test.cpp)
