@@ -16,10 +16,17 @@
 namespace roost {
 namespace {
 
+/// Kernels write replies in place, and a vector that straddles two lines costs twice.
+constexpr std::size_t cache_line = 64;
+
 std::shared_ptr<void> allocate(std::size_t bytes) {
   // An overcommitting kernel may grant more than exists, and kill the process when it is touched.
-  void* data =
-      bytes <= usable_memory_bytes() ? std::malloc(std::max<std::size_t>(bytes, 1)) : nullptr;
+  void* data = nullptr;
+  if (bytes < 4096) {
+    data = std::malloc(std::max<std::size_t>(bytes, 1));
+  } else if (bytes <= usable_memory_bytes()) {
+    data = std::malloc(bytes + cache_line);
+  }
   if (data == nullptr) fail(ErrorKind::exhausted, "the host cannot hold {} more bytes", bytes);
 
   // Faulting in small pages costs more than filling them.
@@ -29,7 +36,10 @@ std::shared_ptr<void> allocate(std::size_t bytes) {
   if (std::align(huge_page, huge_page, aligned, rest) != nullptr) {
     madvise(aligned, rest / huge_page * huge_page, MADV_HUGEPAGE);
   }
-  return {data, std::free};
+  std::shared_ptr<void> owner(data, std::free);
+  if (bytes < 4096) return owner;
+  rest = bytes + cache_line;
+  return {owner, std::align(cache_line, bytes, data, rest)};
 }
 
 }  // namespace

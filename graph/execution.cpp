@@ -214,7 +214,18 @@ class Execution::State {
     timings_.clear();
     stages_.emplace(*plan_, bindings_, bench_, mode_ == Mode::profile ? &timings_ : nullptr);
     phase_ = Phase::stages;
+    if (!plan_->broken) list_outputs();
     return {};
+  }
+
+  /// Pairs each dense output with its feed.
+  void list_outputs() {
+    auto next_feed = plan_->outputs.begin();
+    for (std::size_t place = 0; place < program().outputs.size(); ++place) {
+      if (is_whole(place)) continue;
+      delivered_.emplace_back(place, *next_feed++);
+      if (!rows_ && !persisted_.contains(place)) bench_.replies.insert(delivered_.back().second);
+    }
   }
 
   /// Compiling takes long, and a request that passes its deadline meanwhile must get its answer. So
@@ -305,19 +316,15 @@ class Execution::State {
   std::vector<Task> deliver() {
     std::set<std::size_t> devices;
     std::size_t bytes = 0;
-    auto next_feed = plan_->outputs.begin();
-    for (const GraphOutput& output : program().spec().outputs) {
-      const std::size_t place = outputs.size();
+    for (const GraphOutput& output : program().spec().outputs)
       outputs.push_back({output.port.name});
-      if (is_whole(place)) continue;
-      const std::size_t feed = *next_feed++;
-      delivered_.emplace_back(place, feed);
+    for (const auto& [place, feed] : delivered_) {
       devices.insert(device_of(feed));
       const Feed& data = bench_.situation.feed(feed);
       if (const auto name = persisted_.find(place); name == persisted_.end()) {
         bytes += data.bytes();
       } else if (!kept_feeds_.emplace(feed, kept.size()).second) {
-        invalid("output {} is persisted twice", quote(output.port.name));
+        invalid("output {} is persisted twice", quote(outputs[place].name));
       } else {
         kept.push_back({*name->second, data.dtype, data.shape, device_of(feed), nullptr});
       }

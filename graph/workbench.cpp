@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/fail.hpp"
+#include "core/convert.hpp"
 
 namespace roost::graph {
 namespace {
@@ -27,6 +27,17 @@ Held share(Buffer buffer, Buffer** owner = nullptr) {
 /// An empty buffer has no address, so this tells it from none.
 bool is_set(const Held& held) {
   return held.use_count() > 0;
+}
+
+Held share(const Tensor& tensor) {
+  return {std::make_shared<Tensor>(tensor), tensor.data()};
+}
+
+/// A device that computes in host memory reads a request, and writes a reply, where they are. What
+/// is large for its budget still goes through the pool, to be counted or refused.
+bool works_in_place(Device& device, std::size_t bytes) {
+  return device.traits().memory == Memory::host && bytes >= 4096 &&
+         bytes <= device.pool().available_bytes() / 4;
 }
 
 Buffer uploaded(Device& device, const Tensor& tensor) {
@@ -113,6 +124,12 @@ Held Workbench::acquire(std::size_t device, std::size_t feed, std::vector<std::s
     if (!is_set(slot.memory)) missing.push_back(feed);
     return slot.memory;
   }
+  // A view may go at the deadline, and an index must not change between its check and its use.
+  if (data.host && !data.host->is_view() && is_float(data.dtype) &&
+      works_in_place(target, data.bytes())) {
+    target.upload(const_cast<std::byte*>(data.host->data()), data.host->data(), data.bytes());
+    return slot.memory = share(*data.host);
+  }
   const Loan::Scope borrowed(loan_);
   Buffer buffer = data.host ? uploaded(target, *data.host) : target.pool().allocate(data.bytes());
   if (!data.host) target.copy_from_gpu(buffer.data(), *data.gpu);
@@ -156,9 +173,10 @@ Held Workbench::prepared(std::size_t device, const Recipe& recipe,
   for (const std::size_t input : recipe.routine.inputs)
     inputs.push_back(acquire(device, input, missing));
   if (!std::ranges::all_of(inputs, is_set)) return {};
-  auto made =
-      launch(device, recipe.routine, literals(device, recipe.routine, false), inputs, nullptr);
-  return store(device).keep_derived(key, std::move(made[0]));
+  Buffer made = store(device).device().pool().allocate(recipe.routine.output_bytes[0]);
+  inputs.emplace_back(Held(), made.data());
+  launch(device, recipe.routine, literals(device, recipe.routine, false), inputs, nullptr);
+  return store(device).keep_derived(key, std::move(made));
 }
 
 /// They are kept only where some stored graph's end would also be theirs.
@@ -171,17 +189,12 @@ Held Workbench::literals(std::size_t device, const Routine& routine, bool may_ke
   return found ? found : store(device).keep_derived(key, uploaded(target, routine.literals));
 }
 
-std::vector<Buffer> Workbench::launch(std::size_t index, const Routine& routine,
-                                      const Held& literals, const std::vector<Held>& inputs,
-                                      std::vector<double>* seconds) {
+void Workbench::launch(std::size_t index, const Routine& routine, const Held& literals,
+                       const std::vector<Held>& operands, std::vector<double>* seconds) {
   Device& device = store(index).device();
   const Buffer arena = device.pool().allocate(routine.scratch_bytes + routine.workspace_bytes);
   std::vector<const std::byte*> bases{arena.data(), literals.get()};
-  for (const Held& input : inputs) bases.push_back(input.get());
-  std::vector<Buffer> outputs;
-  for (const std::size_t bytes : routine.output_bytes) {
-    bases.push_back(outputs.emplace_back(device.pool().allocate(bytes)).data());
-  }
+  for (const Held& operand : operands) bases.push_back(operand.get());
   std::vector<void*> addresses;
   addresses.reserve(routine.arguments.size());
   for (const auto [base, offset_bytes] : routine.arguments) {
@@ -214,7 +227,6 @@ std::vector<Buffer> Workbench::launch(std::size_t index, const Routine& routine,
   if (const auto fault = routine.sites.empty() ? std::nullopt : device.take_fault()) {
     throw failure(*program, routine.sites.at(fault->site), *fault);
   }
-  return outputs;
 }
 
 void Workbench::run(const Stage& stage, std::vector<std::size_t>& missing,
@@ -229,11 +241,18 @@ void Workbench::run(const Stage& stage, std::vector<std::size_t>& missing,
   }
   if (!missing.empty()) return;
   const Held constants = literals(stage.device, stage.routine, true);
-  std::vector<Buffer> made = launch(stage.device, stage.routine, constants, inputs, seconds);
-  for (std::size_t i = 0; i < made.size(); ++i) {
-    Slot& slot = held_[stage.device][stage.outputs[i]];
-    slot.memory = share(std::move(made[i]), &slot.buffer);
+  Device& device = store(stage.device).device();
+  for (const std::size_t output : stage.outputs) {
+    const Feed& data = situation.feed(output);
+    Slot& slot = held_[stage.device][output];
+    if (replies.contains(output) && works_in_place(device, data.bytes())) {
+      slot.memory = share(slot.reply.emplace(data.dtype, data.shape));
+    } else {
+      slot.memory = share(device.pool().allocate(data.bytes()), &slot.buffer);
+    }
+    inputs.push_back(slot.memory);
   }
+  launch(stage.device, stage.routine, constants, inputs, seconds);
 }
 
 Hits Workbench::search(const Record& table, std::uint32_t shard, const Stage& stage,
@@ -252,6 +271,7 @@ Tensor Workbench::room_for(std::size_t feed, std::optional<std::int64_t> rows) {
   Shape shape = data.shape;
   if (rows) shape[0] = *rows;
   if (data.host) return {data.dtype, std::move(shape)};
+  if (const auto& reply = held_[*data.device][feed].reply) return *reply;
   return store(*data.device).device().reply_tensor(data.dtype, std::move(shape));
 }
 
@@ -267,9 +287,12 @@ void Workbench::download(std::size_t feed, Tensor& to) {
 }
 
 Buffer* Workbench::buffer(std::size_t device, std::size_t feed) {
-  std::vector<std::size_t> none;
-  acquire(device, feed, none);
-  return held_[device][feed].buffer;
+  Slot& slot = held_[device][feed];
+  if (slot.buffer == nullptr) {
+    slot.memory =
+        share(uploaded(store(device).device(), situation.feed(feed).host.value()), &slot.buffer);
+  }
+  return slot.buffer;
 }
 
 }  // namespace roost::graph

@@ -1,6 +1,8 @@
 // The device memory of one run, and the work that is done on it.
 #pragma once
 
+#include <set>
+
 #include "graph/caches.hpp"
 
 namespace roost::graph {
@@ -40,6 +42,8 @@ class Workbench {
 
   Situation situation;
   const Program* program = nullptr;
+  /// Feeds that will be downloaded whole, and that no `buffer` will be asked of.
+  std::set<std::size_t> replies;
 
   /// After feeds have been added to the situation.
   void make_room();
@@ -74,8 +78,9 @@ class Workbench {
   Held receive(std::size_t device, std::size_t feed);
   Held prepared(std::size_t device, const Recipe& recipe, std::vector<std::size_t>& missing);
   Held literals(std::size_t device, const Routine& routine, bool may_keep);
-  std::vector<Buffer> launch(std::size_t device, const Routine& routine, const Held& literals,
-                             const std::vector<Held>& inputs, std::vector<double>* seconds);
+  /// `operands` are the routine's inputs, then its outputs.
+  void launch(std::size_t device, const Routine& routine, const Held& literals,
+              const std::vector<Held>& operands, std::vector<double>* seconds);
 
   Runtime::Caches& caches_;
   Loan& loan_;
@@ -83,6 +88,8 @@ class Workbench {
     Held memory;
     /// Set if the run alone has it.
     Buffer* buffer = nullptr;
+    /// Set if the memory is that of a reply.
+    std::optional<Tensor> reply;
   };
   /// By device, then feed.
   std::vector<std::vector<Slot>> held_;

@@ -40,6 +40,7 @@ class CpuDevice final : public Device {
   BufferPool& pool() override { return pool_; }
 
   void do_upload(void* to, const void* from, std::size_t bytes) override {
+    if (to == from) return;  // A run works on its request and its reply in place.
     workers_.run(bytes, range_bytes * 8, [&](std::size_t begin, std::size_t end, auto) {
       std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
                   end - begin);
