@@ -110,7 +110,7 @@ BOOST_AUTO_TEST_CASE(a_slow_compilation_is_shared_and_holds_up_no_other) {
   MemoryCache cache(8);
   std::latch has_begun(1);
   std::latch may_end(1);
-  const auto slow = std::make_shared<int>();
+  auto slow = std::make_shared<int>();
   const std::jthread compiling([&] {
     cache.get("slow", [&] {
       has_begun.count_down();

@@ -95,7 +95,7 @@ void check_on_emulated_gpu(std::span<const Trial> trials) {
   std::vector<cuda::Recipe> recipes;
   for (const Trial& trial : trials) recipes.push_back(cuda::recipe_for(trial.kernel, small_gpu));
   Emulator emulator(recipes);
-  const auto devices = open_devices({.devices = {"cpu:0"}});
+  const auto devices = open_devices({"cpu:0"});
   for (std::size_t i = 0; i < trials.size(); ++i) {
     BOOST_TEST_INFO_SCOPE(trials[i].name << " (" << recipes[i].description << ")");
     BOOST_TEST_CHECKPOINT(trials[i].name);
