@@ -104,7 +104,8 @@ class Rig {
   }
 
   kernel::Epilogue epilogue(const std::vector<Activation>& activations) {
-    return {flip(), flip(), flip() ? one_of(activations) : Activation::none};
+    return {flip(), flip(),
+            flip() && !activations.empty() ? one_of(activations) : Activation::none};
   }
 
   /// Gives the argument `out` as the kernel left it.
