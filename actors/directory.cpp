@@ -29,7 +29,7 @@ Error wrong_kind(const Record& record, ObjectKind wanted) {
 
 std::optional<Error> refusal(const Record* record, const Request& request) {
   if (record == nullptr) {
-    if (is_any_of<Put, CreateTable, PutGraph>(request)) return std::nullopt;
+    if (is_any_of<Put, CreateTable, CreateRing, PutGraph>(request)) return std::nullopt;
     return Error(ErrorKind::not_found,
                  fmt::format("there is no object named {}", quote(name_in(request))));
   }
@@ -39,6 +39,8 @@ std::optional<Error> refusal(const Record* record, const Request& request) {
   } else if (is_any_of<Get>(request)) {
     const bool is_value = record->kind != ObjectKind::table && record->kind != ObjectKind::graph;
     wanted = is_value ? record->kind : ObjectKind::tensor;
+  } else if (is_any_of<CreateRing, Append>(request)) {
+    wanted = ObjectKind::ring;
   } else if (is_any_of<PutGraph, Run, Explain>(request)) {
     wanted = ObjectKind::graph;
   }

@@ -27,7 +27,8 @@ Route route_for(const Stores& stores, const Run& run, const graph::Bindings& bin
   std::size_t most_bytes = 0;
   for (const auto& [name, record] : bindings) {
     const bool is_table = record->kind == ObjectKind::table;
-    const std::size_t bytes = is_table ? 1 : record->field_bytes();
+    const std::size_t bytes =
+        is_table || record->kind == ObjectKind::ring ? 1 : record->field_bytes();
     is_tied = is_tied || (!is_table && !record->graph);
     all_bytes += bytes;
     if (bytes <= most_bytes) continue;

@@ -91,6 +91,9 @@ bool borrows_memory(const Request& request) {
             return borrows(up.ids) || borrows(up.vectors) || borrows(up.columns);
           },
           [](const Update& update) { return borrows(update.ids) || borrows(update.columns); },
+          [](const Append& append) { return borrows(append.rows); },
+          [](const OpenStream& open) { return borrows(open.graph); },
+          [](const PushStream& push) { return borrows(push.inputs); },
           [](const GetRows& get) { return borrows(get.ids); },
           [](const DeleteRows& remove) { return borrows(remove.rows.ids); },
           [](const Search& search) {

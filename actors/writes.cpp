@@ -4,6 +4,7 @@
 #include "actors/merge.hpp"
 #include "core/requests.hpp"
 #include "core/text.hpp"
+#include "store/ring_buffer.hpp"
 #include "store/schema.hpp"
 
 namespace roost {
@@ -20,11 +21,13 @@ void check_version(const std::string& name, const Record* record,
   }
 }
 
-void confirm_table(const CreateTable& create, const TableSpec& existing) {
-  if (!create.exist_ok) fail(ErrorKind::conflict, "table {} exists", quote(create.name));
-  if (describe_spec(existing) != describe_spec(create.spec)) {
-    fail(ErrorKind::conflict, "table {} exists with {}, not {}", quote(create.name),
-         describe_spec(existing), describe_spec(create.spec));
+template <class Spec>
+void confirm(const Record& record, const Spec& existing, const Spec& wanted, bool exist_ok) {
+  const std::string object = fmt::format("{} {}", to_string(record.kind), quote(record.name));
+  if (!exist_ok) fail(ErrorKind::conflict, "{} exists", object);
+  if (describe_spec(existing) != describe_spec(wanted)) {
+    fail(ErrorKind::conflict, "{} exists with {}, not {}", object, describe_spec(existing),
+         describe_spec(wanted));
   }
 }
 
@@ -38,6 +41,21 @@ SharedRecord complete(Steps& steps, Record after) {
 
 const Record* if_live(const SharedRecord& record) {
   return record && !record->has_expired() ? record.get() : nullptr;
+}
+
+Rebinding plan_ring(Steps& steps, const CreateRing& create, const SharedRecord& before) {
+  check_spec(create.spec);
+  Record after{.name = create.name,
+               .kind = ObjectKind::ring,
+               .ring = create.spec,
+               .durable = create.spec.durable,
+               .device_was_named = create.options.device.has_value()};
+  if (create.options.device) {
+    after.devices = {named_device(steps.parts().stores, *create.options.device)};
+  }
+  if (!before || before->kind != ObjectKind::ring) return {before, complete(steps, after)};
+  confirm(*before, before->ring, create.spec, create.options.exist_ok);
+  return {before, before};
 }
 
 Rebinding plan(Steps& steps, const Request& request) {
@@ -56,11 +74,12 @@ Rebinding plan(Steps& steps, const Request& request) {
     check_version(remove->name, live, remove->if_version);
     return {before};
   }
+  if (const auto* ring = std::get_if<CreateRing>(&request)) return plan_ring(steps, *ring, before);
 
   const auto& create = std::get<CreateTable>(request);
   check_spec(create.spec);
   if (live != nullptr) {
-    confirm_table(create, live->table);
+    confirm(*live, live->table, create.spec, create.exist_ok);
     return {before, before};
   }
   return {before, complete(steps, {.name = create.name,

@@ -25,7 +25,7 @@ Later<Failure> commit(Steps& steps, std::vector<Rebinding> changes, Failure fail
 /// Frees their data, and all that was derived or compiled from it.
 Later<Failure> free_objects(Steps& steps, const std::vector<SharedRecord>& records);
 
-/// A `Put`, `CreateTable` or `Delete`. No other write to the name may be under way.
+/// A `Put`, `CreateTable`, `CreateRing` or `Delete`. No other write to the name may be under way.
 Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish);
 
 /// It may begin while others to its table are under way, as `WritesUnderWay` allows, and share

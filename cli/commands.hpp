@@ -37,8 +37,9 @@ struct ModelArgs {
   std::optional<std::int64_t> max_batch;
   std::optional<double> max_delay_seconds;
   Strings sparse;
-  Strings pad;   ///< Each AXIS=SIZE,SIZE...
-  Strings warm;  ///< Each INPUT=FILE.
+  Strings pad;       ///< Each AXIS=SIZE,SIZE...
+  Strings warm;      ///< Each INPUT=FILE.
+  std::string tile;  ///< SIZE,SIZE...
 };
 
 struct PutArgs {

@@ -16,19 +16,28 @@
 namespace roost::cli {
 namespace {
 
-Buckets parse_buckets(const std::string& text) {
-  constexpr std::string_view form = "AXIS=SIZE,SIZE...";
-  const auto [symbol, sizes] = parse_pair("--pad", form, text);
-  Buckets buckets{symbol};
-  const char* const end = sizes.data() + sizes.size();
-  for (const char* next = sizes.data();;) {
-    const auto [stop, error] = std::from_chars(next, end, buckets.sizes.emplace_back());
-    if (error != std::errc() || (stop != end && *stop != ',')) {
-      invalid("--pad {} is not {}", quote(text), form);
-    }
-    if (stop == end) return buckets;
+/// Nothing unless it is numbers with commas between them.
+std::optional<Shape> parse_sizes(const std::string& text) {
+  Shape sizes;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data();;) {
+    const auto [stop, error] = std::from_chars(next, end, sizes.emplace_back());
+    if (error != std::errc() || (stop != end && *stop != ',')) return std::nullopt;
+    if (stop == end) return sizes;
     next = stop + 1;
   }
+}
+
+Buckets parse_buckets(const std::string& text) {
+  constexpr std::string_view form = "AXIS=SIZE,SIZE...";
+  const auto [symbol, list] = parse_pair("--pad", form, text);
+  if (const auto sizes = parse_sizes(list)) return {symbol, *sizes};
+  invalid("--pad {} is not {}", quote(text), form);
+}
+
+Shape parse_tile(const std::string& text) {
+  if (const auto sizes = parse_sizes(text)) return *sizes;
+  invalid("--tile {} is not SIZE,SIZE...", quote(text));
 }
 
 GraphOptions read_options(const PutArgs& args) {
@@ -42,6 +51,7 @@ GraphOptions read_options(const PutArgs& args) {
                        .durable = args.options.durable};
   if (!model.precision.empty()) options.settings.precision = parse_precision(model.precision);
   for (const std::string& axis : model.pad) options.settings.pad.push_back(parse_buckets(axis));
+  if (!model.tile.empty()) options.settings.tile = parse_tile(model.tile);
   if (!model.warm.empty()) options.warm.push_back({read_inputs("--warm", model.warm)});
   return options;
 }
@@ -112,10 +122,12 @@ void put_model(const Common& common, const PutArgs& args) {
 
 void refuse_model_options(const ModelArgs& args) {
   if (args.precision.empty() && !args.max_batch && !args.max_delay_seconds && args.sparse.empty() &&
-      args.pad.empty() && args.warm.empty()) {
+      args.pad.empty() && args.tile.empty() && args.warm.empty()) {
     return;
   }
-  invalid("--precision, --max-batch, --max-delay, --sparse, --pad and --warm need an .onnx file");
+  invalid(
+      "--precision, --max-batch, --max-delay, --sparse, --pad, --tile and --warm need an "
+      ".onnx file");
 }
 
 Json to_json(const GraphInfo& graph) {
@@ -129,7 +141,8 @@ Json to_json(const GraphInfo& graph) {
           {"precision", to_string(settings.precision)},
           {"max_batch", settings.max_batch ? Json(*settings.max_batch) : Json()},
           {"max_delay", settings.max_delay_seconds},
-          {"pad", pad}};
+          {"pad", pad},
+          {"tile", settings.tile}};
 }
 
 std::string to_text(const GraphInfo& graph) {
@@ -146,6 +159,7 @@ std::string to_text(const GraphInfo& graph) {
   for (const auto& [symbol, sizes] : settings.pad) {
     text += fmt::format("\npad {}: {}", printable(symbol), fmt::join(sizes, ", "));
   }
+  if (!settings.tile.empty()) text += "\ntile: " + to_string(settings.tile);
   for (const std::string& name : graph.uses) text += "\nuses: " + printable(name);
   return text;
 }

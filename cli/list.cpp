@@ -36,6 +36,7 @@ Json to_json(const ObjectInfo& info) {
     return json;
   }
   json.update({{"dtype", to_string(info.dtype)}, {"shape", info.shape}});
+  if (info.ring) json["capacity"] = info.ring->capacity;
   if (info.table) {
     Json columns = Json::object();
     for (const ColumnSpec& each : info.table->columns) columns[each.name] = to_string(each.dtype);
@@ -67,6 +68,7 @@ std::string details(const ObjectInfo& info) {
     return fmt::format("({}) -> {}", some_names(info.graph->inputs),
                        some_names(info.graph->outputs));
   }
+  if (info.ring) return fmt::format("capacity {}", info.ring->capacity);
   if (info.kind == ObjectKind::tuple && !info.fields.empty()) return some_names(info.fields);
   Strings parts;
   if (info.table) {

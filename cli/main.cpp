@@ -160,6 +160,7 @@ void add_objects(CLI::App& app, const Common& common) {
                      "How long a run may wait for others to join its batch");
   put.repeated("--sparse", "INPUT", model.sparse, "An input that will be sparse; may be repeated");
   put.repeated("--pad", "AXIS=SIZE,...", model.pad, "Fill a named axis with zeros up to a size");
+  put.option("--tile", "SIZE,...", model.tile, "What a chain of windows computes at a time");
   put.repeated("--warm", "INPUT=FILE.npy", model.warm, "Compile for these inputs first");
 
   Command<GetArgs> get(app, common, "get",

@@ -34,7 +34,7 @@ Tensor fetch(const Client& client, const ObjectInfo& info, const GetArgs& args) 
   if (info.kind == ObjectKind::sparse) return sparse_part(client, args);
   GetOptions options{.field = args.field};
   if (!args.rows.empty()) options.rows = parse_slice(args.rows);
-  if (!args.field && info.kind != ObjectKind::tensor) {
+  if (!args.field && info.kind != ObjectKind::tensor && !info.ring) {
     fail(ErrorKind::conflict, "{} is a {}; give {}", quote(args.name), to_string(info.kind),
          info.table ? "--ids" : "--field");
   }

@@ -176,13 +176,18 @@ void run(const Common& common, const ExplainArgs& args) {
                      {"bytes", step.bytes},
                      {"seconds", step.seconds ? Json(*step.seconds) : Json()}});
   }
+  Json rolled = Json::array();
+  for (const auto& [node, full_shape, rolled_shape] : plan.rolled) {
+    rolled.push_back({{"node", node}, {"full_shape", full_shape}, {"rolled_shape", rolled_shape}});
+  }
   print_result(common,
                {{"text", plan.text},
                 {"kernels", plan.kernels},
                 {"scratch_bytes", plan.scratch_bytes},
                 {"batchable", plan.batchable},
                 {"why_not_batchable", plan.why_not_batchable},
-                {"steps", steps}},
+                {"steps", steps},
+                {"rolled", rolled}},
                printable_lines(plan.text));
 }
 

@@ -22,7 +22,7 @@ constexpr NameTable<14> dtype_names{"bool",     "int8",    "int16",   "int32",  
                                     "uint8",    "uint16",  "uint32",  "uint64", "float16",
                                     "bfloat16", "float32", "float64", "string"};
 constexpr NameTable<3> place_names{"cached", "device", "host"};
-constexpr NameTable<5> kind_names{"tensor", "tuple", "table", "graph", "sparse"};
+constexpr NameTable<6> kind_names{"tensor", "tuple", "table", "graph", "sparse", "ring"};
 constexpr NameTable<3> port_names{"tensor", "tuple", "sparse"};
 constexpr NameTable<4> precision_names{"float32", "tf32", "float16", "bfloat16"};
 constexpr NameTable<3> metric_names{"l2", "cosine", "dot"};

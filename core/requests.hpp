@@ -38,11 +38,18 @@ inline const std::string& name_in(const Request& request) {
 
 /// Whether it changes what a name stands for.
 inline bool binds_name(const Request& request) {
-  return is_any_of<Put, Delete, CreateTable, PutGraph>(request);
+  return is_any_of<Put, Delete, CreateTable, CreateRing, PutGraph>(request);
 }
 
 inline bool writes_rows(const Request& request) {
-  return is_any_of<Upsert, Update, DeleteRows>(request);
+  return is_any_of<Upsert, Update, DeleteRows, Append>(request);
 }
+
+inline bool is_for_stream(const Request& request) {
+  return is_any_of<OpenStream, PushStream, CloseStream>(request);
+}
+
+/// Asks for all rows of a ring, or at most the `last` so many. Throws `invalid`.
+Get read_ring(std::string name, std::optional<std::int64_t> last);
 
 }  // namespace roost

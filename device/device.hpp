@@ -114,6 +114,8 @@ class Device {
   void upload(void* to, const void* from, std::size_t bytes);
   /// `to` is filled by the time that `wait` returns.
   void download(void* to, const void* from, std::size_t bytes);
+  /// Between two places in its own memory, which do not overlap.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   /// Throws `unavailable` if any work so far has failed.
   virtual void wait() = 0;
 

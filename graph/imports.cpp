@@ -11,6 +11,7 @@
 #include "graph/bound.hpp"
 #include "graph/check.hpp"
 #include "roost/limits.hpp"
+#include "store/ring_buffer.hpp"
 
 namespace roost::graph {
 namespace {
@@ -208,6 +209,8 @@ void Imports::add_stored(const Import& import, const std::string& name,
     if (import.is_read) invalid("{} is a tuple; name one of its fields", quote(name));
     bench_.situation.given[import.slot] = {Given::Form::whole, 0, 0};
     fetch_whole();
+  } else if (record.kind == ObjectKind::ring) {
+    add_ring(import, record, device);
   } else if (record.kind == ObjectKind::sparse) {
     add_sparse(import, false);
     fetch_whole();
@@ -216,6 +219,21 @@ void Imports::add_stored(const Import& import, const std::string& name,
     if (!index) fail(ErrorKind::not_found, "{} has no field {}", quote(name), quote(*field));
     add_feed(import, stored_feed(record, *index, device));
   }
+}
+
+void Imports::add_ring(const Import& import, const Record& ring, std::size_t device) {
+  // All who read it share one copy, and so see one version.
+  const auto [entry, is_new] = rings_.try_emplace(&ring, bench_.situation.feeds());
+  const std::size_t index = entry->second;
+  bench_.situation.given[import.slot] = {Given::Form::dense, index};
+  if (!is_new) return;
+  bench_.situation.others.push_back({ring.ring.dtype, {}, device});
+  const std::chrono::nanoseconds estimate(capacity_bytes(ring.ring) / 8);
+  fetches_.push_back({device, estimate, [this, &ring, device, index] {
+                        RingRows copy = caches_.stores[device]->read_ring(ring);
+                        feed(index).shape = std::move(copy.shape);
+                        bench_.put(device, index, std::move(copy.rows));
+                      }});
 }
 
 void Imports::add_table_reads() {

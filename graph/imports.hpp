@@ -11,7 +11,7 @@ class Imports {
   Imports(Runtime::Caches& caches, const Linked& linked, const Run& run, const Bindings& bindings,
           Workbench& bench);
 
-  /// The reads of tables and of stored sparse tensors that must come before `finish`.
+  /// The reads of tables, rings and stored sparse tensors that must come before `finish`.
   std::vector<Task> take_fetches() { return std::move(fetches_); }
   /// How many bytes `finish` will go through.
   [[nodiscard]] std::size_t effort() const;
@@ -35,6 +35,7 @@ class Imports {
   void add_stored(const Import& import, const std::string& name, std::optional<std::string> field);
   void add_feed(const Import& import, Feed feed);
   void add_sparse(const Import& import, bool is_joined);
+  void add_ring(const Import& import, const Record& ring, std::size_t device);
   void add_table_reads();
   void finish_sparse(std::int64_t rows);
   void check_inputs() const;
@@ -50,6 +51,8 @@ class Imports {
   std::map<std::size_t, std::map<std::string_view, const Field*>> fields_;
   std::vector<Task> fetches_;
   std::map<std::string, TableRead> tables_;
+  /// The feed of each.
+  std::map<const Record*, std::size_t> rings_;
   /// Sparse tensors, and values that are passed on whole.
   std::map<SlotId, Value> values_;
 };

@@ -10,6 +10,7 @@
 #include "graph/check.hpp"
 #include "graph/program.hpp"
 #include "graph/signature.hpp"
+#include "roost/limits.hpp"
 
 namespace roost::graph {
 namespace {
@@ -76,6 +77,12 @@ void check_settings(const GraphSpec& spec, const GraphSettings& settings) {
     invalid("the delay is {} s, but must be from 0 to 60", settings.max_delay_seconds);
   }
   check_buckets(spec, settings.pad);
+  if (settings.tile.size() > Limits::tensor_rank) {
+    invalid("the tile has {} axes; the limit is {}", settings.tile.size(), Limits::tensor_rank);
+  }
+  if (std::ranges::any_of(settings.tile, [](std::int64_t extent) { return extent < 1; })) {
+    invalid("the tile is {}, but each size must be at least 1", to_string(settings.tile));
+  }
 }
 
 void hash_port(Hasher& hasher, const Port& port) {

@@ -47,8 +47,9 @@ void with_fields(T& value, Visitor visit) {
   ROOST_BIND(12, a, b, c, d, e, f, g, h, i, j, k, l)
   ROOST_BIND(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
   ROOST_BIND(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  ROOST_BIND(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
 #undef ROOST_BIND
-  static_assert(count <= 14, "add a line above");
+  static_assert(count <= 15, "add a line above");
 }
 
 }  // namespace roost::protocol

@@ -26,8 +26,8 @@
 # not done by then fails with timeout. A frozen server says nothing, so keep a timer of your own.
 #
 # RETRIES  After timeout or unavailable a write may or may not have happened; after any other kind
-# it has not. A read is always safe to repeat, as is a `run` that persists nothing, and a `put` or
-# `putGraph` with `ifVersion`.
+# it has not. A read is always safe to repeat, as is a `run` that persists nothing, a `pushStream`,
+# and a `put` or `putGraph` with `ifVersion`.
 #
 # LIMITS  A message has at most 64 MiB and 512 segments. One that has more, or is not Cap'n Proto,
 # ends the connection. Larger values travel in chunks: see `upload` and `Download`. A list of
@@ -147,6 +147,28 @@ interface Roost extends(Connection) {
   explain @17 (graph :GraphRef, inputs :List(Argument), options :RunOptions, profile :Bool,
                timeout :Float64 = 600) -> Explanation;
   # Describes what `run` would do, and persists nothing. With `profile` it also times each step.
+
+  createRing @18 (name :Text, spec :RingSpec, options :RingOptions, timeout :Float64 = 600) -> ();
+  # Takes the memory for all of its rows at once. `get` reads them as a tensor, oldest first.
+
+  append @19 (name :Text, rows :Tensor, timeout :Float64 = 600) -> (count :Int64);
+  # `rows` is [count, rowShape...], or one row, of any numeric type. The oldest rows make room.
+
+  openStream @20 (graph :GraphRef, axis :Int64, options :StreamOptions, timeout :Float64 = 600)
+      -> (stream :UInt64);
+  # Begins a run over a signal that comes in chunks along `axis` of the graph's inputs. The graph
+  # and the names that it uses are bound now. One that cannot stream is unsupported: here if its
+  # inputs' declarations show that, else at the first push. A stream outlasts its connection.
+
+  pushStream @21 (stream :UInt64, sequence :UInt64, inputs :List(Argument), flush :Bool,
+                  timeout :Float64 = 600) -> Outputs;
+  # Gives the next chunk, and gets the outputs that it completes. With `flush`, and no inputs, it
+  # ends the signal and gets the rest. `sequence` counts the pushes that have succeeded. The latest
+  # may be sent again, and is answered again; any other number, or other inputs, are a conflict. A
+  # stream that has been closed, has expired or was lost in a restart is not_found.
+
+  closeStream @22 (stream :UInt64, timeout :Float64 = 600) -> ();
+  # Succeeds too if the stream has gone.
 }
 
 # Large values ------------------------------------------------------------------------------------
@@ -313,13 +335,14 @@ enum ObjectKind {
   table @2;
   graph @3;
   sparse @4;
+  ring @5;
 }
 
 struct ObjectInfo {
   name @0 :Text;
   kind @1 :ObjectKind;
   dtype @2 :DType;        # Of a tensor, or of a table's vectors.
-  shape @3 :List(Int64);  # Of a tensor; [rows, dim] for a table.
+  shape @3 :List(Int64);  # Of a tensor, or of a ring's rows; [rows, dim] for a table.
   bytes @4 :UInt64;       # Memory that it takes where it lies.
   place @5 :Place;
   location @6 :Text;       # Where it lies now: "device", "host", or for a tuple "mixed".
@@ -333,6 +356,7 @@ struct ObjectInfo {
   fields @12 :List(FieldInfo);  # Of a tuple.
   table @13 :TableSpec;         # Null for other kinds.
   graph @14 :GraphInfo;         # Likewise.
+  ring @15 :RingSpec;           # Likewise.
 }
 
 struct FieldInfo {
@@ -358,6 +382,7 @@ struct Stats {
   plans @6 :UInt64;          # In the cache now.
   compilations @7 :UInt64;   # Plans made.
   graphs @8 :List(GraphStats);
+  streams @9 :UInt64;  # Open now.
 }
 
 struct DeviceStats {
@@ -619,6 +644,8 @@ struct GraphSettings {
   }
   maxDelaySeconds @3 :Float64;  # That a request may wait for others, though a device is free.
   pad @4 :List(Buckets);
+  tile @5 :List(Int64);
+  # The part of its last output that a chain of windows computes at a time. Empty for automatic.
 }
 
 enum Precision {
@@ -707,6 +734,15 @@ struct Explanation {
   batchable @3 :Bool;
   whyNotBatchable @4 :Text;
   steps @5 :List(StepInfo);
+  rolled @6 :List(RolledBuffer);
+}
+
+struct RolledBuffer {
+  # An intermediate of which only a few rows are kept at a time.
+
+  node @0 :Text;  # That makes it.
+  fullShape @1 :List(Int64);
+  rolledShape @2 :List(Int64);
 }
 
 struct StepInfo {
@@ -723,4 +759,25 @@ struct StepInfo {
     unmeasured @6 :Void;
     seconds @7 :Float64;  # In a profile.
   }
+}
+
+# Rings and streams -------------------------------------------------------------------------------
+
+struct RingSpec {
+  # The latest `capacity` rows that were appended.
+
+  capacity @0 :Int64;
+  rowShape @1 :List(Int64);  # Empty for single values.
+  dtype @2 :DType = float32;
+  durable @3 :Bool = true;  # If not, the ring and its rows are gone after a restart.
+}
+
+struct RingOptions {
+  device @0 :Text;   # If null, the one with most free memory.
+  existOk @1 :Bool;  # A ring of this very spec will do, wherever it lies.
+}
+
+struct StreamOptions {
+  idleSeconds @0 :Float64 = 600;  # It is closed after this long without a push; at most a day.
+  device @1 :Text;                # As in `RunOptions`.
 }

@@ -35,6 +35,10 @@ nb::object convert(Count reply) {
   return nb::int_(reply.count);
 }
 
+nb::object convert(StreamId reply) {
+  return nb::int_(reply.stream);
+}
+
 nb::object convert(const Names& reply) {
   return nb::cast(reply.names);
 }
@@ -81,8 +85,13 @@ nb::object convert(const Explanation& plan) {
     steps.append(nb::make_tuple(step.kind, step.device, step.nodes, step.detail, step.arguments,
                                 step.bytes, step.seconds));
   }
+  nb::list rolled;
+  for (const auto& [node, full_shape, rolled_shape] : plan.rolled) {
+    rolled.append(
+        nb::make_tuple(node, nb::tuple(nb::cast(full_shape)), nb::tuple(nb::cast(rolled_shape))));
+  }
   return nb::make_tuple(plan.text, plan.kernels, plan.scratch_bytes, plan.batchable,
-                        plan.why_not_batchable, steps);
+                        plan.why_not_batchable, steps, rolled);
 }
 
 nb::object convert(BackupPiece& piece) {
@@ -132,6 +141,7 @@ void describe(const GraphInfo& graph, nb::dict& fields) {
   nb::dict pad;
   for (const auto& [symbol, sizes] : graph.settings.pad) pad[nb::cast(symbol)] = sizes;
   fields["pad"] = pad;
+  fields["tile"] = graph.settings.tile;
 }
 
 nb::object convert(const ObjectInfo& info) {
@@ -153,6 +163,11 @@ nb::object convert(const ObjectInfo& info) {
   fields["version"] = info.version;
   fields["durable"] = info.durable;
   fields["ttl_seconds"] = info.ttl_seconds;
+  if (info.ring) {
+    fields["rows"] = info.shape.at(0);
+    fields["capacity"] = info.ring->capacity;
+    fields["row_shape"] = nb::tuple(nb::cast(info.ring->row_shape));
+  }
   if (info.table) {
     nb::dict columns;
     for (const auto& [name, dtype] : info.table->columns)
@@ -209,6 +224,7 @@ nb::object convert(const Stats& stats) {
   fields["host_used_bytes"] = stats.host_used_bytes;
   fields["plans"] = stats.plans;
   fields["compilations"] = stats.compilations;
+  fields["streams"] = stats.streams;
   fields["devices"] = devices;
   fields["graphs"] = convert(stats.graphs);
   return fields;

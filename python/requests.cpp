@@ -1,4 +1,5 @@
 // One function for each kind of request, which fills it in from Python's arguments.
+#include "core/requests.hpp"
 #include "core/text.hpp"
 #include "python/inputs.hpp"
 #include "roost/graph_builder.hpp"
@@ -146,9 +147,13 @@ GraphSpec to_spec(Arg graph) {
   return nb::cast<const GraphSpec&>(graph);
 }
 
-Request put_graph(Inputs& in, Arg name, Arg graph, Arg warm, Arg sparse, Arg pad, Arg precision,
-                  Arg max_batch, Arg max_delay, Arg place, Arg device, Arg if_version,
-                  Arg durable) {
+GraphRef to_reference(Arg graph) {
+  return PyUnicode_Check(graph.ptr()) ? GraphRef(to_name(graph)) : GraphRef(to_spec(graph));
+}
+
+Request put_graph(Inputs& in, Arg name, Arg graph, Arg warm, Arg sparse, Arg pad, Arg tile,
+                  Arg precision, Arg max_batch, Arg max_delay, Arg place, Arg device,
+                  Arg if_version, Arg durable) {
   GraphOptions options{
       {parse_precision(to_text(precision, "precision")),
        to_optional(max_batch, "max_batch", to_integer), to_real(max_delay, "max_delay")},
@@ -162,6 +167,7 @@ Request put_graph(Inputs& in, Arg name, Arg graph, Arg warm, Arg sparse, Arg pad
     options.settings.pad.push_back(
         {to_text(symbol, "each axis of pad"), to_each(sizes, "each size of pad", to_integer)});
   }
+  options.settings.tile = to_each(tile, "each size of tile", to_integer);
   for (const Arg example : warm) options.warm.push_back({to_arguments(in, example)});
   return PutGraph{to_name(name), to_spec(graph), std::move(options)};
 }
@@ -178,13 +184,44 @@ Request run(Inputs& in, Arg graph, Arg inputs, Arg persist, Arg place, Arg durab
     options.persist.push_back(
         {to_text(output, "each output of persist"), to_text(name, "each name of persist")});
   }
-  return Run{PyUnicode_Check(graph.ptr()) ? GraphRef(to_name(graph)) : GraphRef(to_spec(graph)),
-             to_arguments(in, inputs), std::move(options)};
+  return Run{to_reference(graph), to_arguments(in, inputs), std::move(options)};
 }
 
 Request explain(Inputs& in, Arg of_run, Arg profile) {
   return Explain{std::get<Run>(nb::cast<const Recipe&>(of_run).build(in)),
                  to_flag(profile, "profile")};
+}
+
+Request create_ring(Inputs& /*in*/, Arg name, Arg capacity, Arg row_shape, Arg dtype, Arg durable,
+                    Arg device, Arg exist_ok) {
+  return CreateRing{
+      to_name(name),
+      {to_integer(capacity, "capacity"), to_each(row_shape, "each size of row_shape", to_integer),
+       parse_dtype(to_text(dtype, "dtype")), to_flag(durable, "durable")},
+      {to_optional(device, "device", to_text), to_flag(exist_ok, "exist_ok")}};
+}
+
+Request append(Inputs& in, Arg name, Arg rows) {
+  return Append{to_name(name), in.tensor(rows)};
+}
+
+Request read(Inputs& /*in*/, Arg name, Arg last) {
+  return read_ring(to_name(name), to_optional(last, "last", to_integer));
+}
+
+Request open_stream(Inputs& /*in*/, Arg graph, Arg axis, Arg idle, Arg device) {
+  return OpenStream{to_reference(graph),
+                    to_integer(axis, "axis"),
+                    {to_real(idle, "idle"), to_optional(device, "device", to_text)}};
+}
+
+Request push_stream(Inputs& in, Arg stream, Arg sequence, Arg inputs, Arg flush) {
+  return PushStream{to_unsigned(stream, "the stream"), to_unsigned(sequence, "the sequence"),
+                    to_arguments(in, inputs), to_flag(flush, "flush")};
+}
+
+Request close_stream(Inputs& /*in*/, Arg stream) {
+  return CloseStream{to_unsigned(stream, "the stream")};
 }
 
 /// Binds a function that takes the arguments of `build` and returns its `Recipe`.
@@ -220,6 +257,12 @@ void bind_requests(nb::module_& scope) {
   define_request(scope, "put_graph", put_graph);
   define_request(scope, "run", run);
   define_request(scope, "explain", explain);
+  define_request(scope, "create_ring", create_ring);
+  define_request(scope, "append", append);
+  define_request(scope, "read_ring", read);
+  define_request(scope, "open_stream", open_stream);
+  define_request(scope, "push_stream", push_stream);
+  define_request(scope, "close_stream", close_stream);
 }
 
 }  // namespace roost::python

@@ -284,14 +284,23 @@ void Disk::read_rows(const Record& table, std::uint32_t shard,
   use(decoder.take());
 }
 
+void Disk::read_pages(const Record& ring,
+                      const std::function<void(std::uint64_t, std::string_view)>& use) {
+  for_each(part_key(ring.version, 0),
+           [&](std::string_view key, std::string_view value) { use(chunk_in(key), value); });
+}
+
 void Disk::note_deletions(const Transaction& transaction) {
   for (const Change& change : transaction) {
     if (const auto* rows = std::get_if<RowChange>(&change))
       database().space().note_deleted(rows->deleted_bytes);
+    if (const auto* pages = std::get_if<RingChange>(&change)) {
+      database().space().note_deleted((pages->dropped.second - pages->dropped.first) * page_bytes);
+    }
     const auto* removal = std::get_if<Removal>(&change);
     if (removal == nullptr) continue;
     const Record& gone = *removal->record;
-    if (gone.kind == ObjectKind::table) {
+    if (gone.kind == ObjectKind::table || gone.kind == ObjectKind::ring) {
       database().space().note_dropped(gone.version);
     } else {
       database().space().note_deleted(gone.field_bytes());

@@ -53,6 +53,8 @@ class Disk {
   std::vector<Record> records();
   Tensor read_field(const Record& record, std::uint32_t field);
   void read_rows(const Record& table, std::uint32_t shard, const std::function<void(Upsert)>& use);
+  void read_pages(const Record& ring,
+                  const std::function<void(std::uint64_t page, std::string_view bytes)>& use);
 
  private:
   class Writer;

@@ -73,9 +73,20 @@ void encode_rows(const RowChange& change, KeySink& sink) {
   }
 }
 
+void encode_pages(const RingChange& change, KeySink& sink) {
+  const auto& [version, bytes, first_page, dropped] = change;
+  for (std::size_t start = 0; start < bytes.bytes(); start += page_bytes) {
+    sink.put(chunk_key(version, 0, first_page + start / page_bytes),
+             bytes_of(bytes, start, std::min(page_bytes, bytes.bytes() - start)));
+  }
+  for (std::uint64_t page = dropped.first; page < dropped.second; ++page) {
+    sink.erase(chunk_key(version, 0, page));
+  }
+}
+
 void encode_removal(const Record& record, KeySink& sink) {
   sink.erase(std::string(record_prefix) + record.name);
-  if (record.kind == ObjectKind::table) {
+  if (record.kind == ObjectKind::table || record.kind == ObjectKind::ring) {
     sink.erase_range(data_key(record.version), data_key(record.version + 1));
   }
   // Tensors are replaced often, and RocksDB is slow with many ranges.
@@ -96,7 +107,8 @@ void encode(const Change& change, KeySink& sink) {
                                    encode(*binding.record));
                         },
                         [&](const Removal& removal) { encode_removal(*removal.record, sink); },
-                        [&](const RowChange& rows) { encode_rows(rows, sink); }},
+                        [&](const RowChange& rows) { encode_rows(rows, sink); },
+                        [&](const RingChange& pages) { encode_pages(pages, sink); }},
              change);
 }
 
@@ -115,6 +127,9 @@ std::size_t encoded_bytes(const Change& change) {
     const Record& record = *binding->record;
     return 256 + (record.graph ? encode_graph(record).size() : 128 * record.fields.size()) +
            (binding->data.empty() ? 0 : record.field_bytes());
+  }
+  if (const auto* pages = std::get_if<RingChange>(&change)) {
+    return pages->bytes.bytes() + 2 * row_key_bytes * ceil_div(pages->bytes.bytes(), page_bytes);
   }
   const auto* rows = std::get_if<RowChange>(&change);
   if (rows == nullptr) return 0;
@@ -150,6 +165,12 @@ std::string chunk_key(std::uint64_t version, std::uint32_t field, std::uint64_t 
 
 std::uint64_t version_in(std::string_view key) {
   return number_at(key, data_prefix.size());
+}
+
+std::uint64_t chunk_in(std::string_view key) {
+  const std::size_t start = data_prefix.size() + 8 + 4;
+  if (key.size() != start + 8) damaged("a chunk's key is malformed");
+  return number_at(key, start);
 }
 
 void damaged(std::string_view what) {

@@ -15,6 +15,8 @@ inline constexpr std::string_view node_key = "n";
 inline constexpr std::string_view record_prefix = "o";
 inline constexpr std::string_view data_prefix = "d";
 inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
+/// Of a ring. A disk writes no less for any append.
+inline constexpr std::size_t page_bytes = 4096;
 
 /// What is kept about the node itself.
 struct NodeState {
@@ -47,6 +49,7 @@ std::string data_key(std::uint64_t version);
 std::string part_key(std::uint64_t version, std::uint32_t part);
 std::string chunk_key(std::uint64_t version, std::uint32_t field, std::uint64_t chunk);
 std::uint64_t version_in(std::string_view key);
+std::uint64_t chunk_in(std::string_view key);
 
 // What does not decode throws through this.
 [[noreturn]] void damaged(std::string_view what);

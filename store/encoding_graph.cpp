@@ -45,8 +45,8 @@ auto members(Is<Buckets> auto& buckets) {
   return std::tie(symbol, sizes);
 }
 auto members(Is<GraphSettings> auto& settings) {
-  auto& [precision, max_batch, max_delay_seconds, pad] = settings;
-  return std::tie(precision, max_batch, max_delay_seconds, pad);
+  auto& [precision, max_batch, max_delay_seconds, pad, tile] = settings;
+  return std::tie(precision, max_batch, max_delay_seconds, pad, tile);
 }
 auto members(Is<StoredGraph> auto& graph) {
   auto& [spec, settings, uses] = graph;

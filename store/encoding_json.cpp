@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "store/encoding.hpp"
+#include "store/ring_buffer.hpp"
 #include "store/schema.hpp"
 
 namespace roost {
@@ -18,7 +19,7 @@ DType dtype_in(const json& object) {
 
 ObjectKind kind_in(const json& stored) {
   for (const ObjectKind kind : {ObjectKind::tensor, ObjectKind::tuple, ObjectKind::table,
-                                ObjectKind::graph, ObjectKind::sparse}) {
+                                ObjectKind::graph, ObjectKind::sparse, ObjectKind::ring}) {
     if (stored.at("kind").get<std::string>() == to_string(kind)) return kind;
   }
   invalid("its kind is unknown");
@@ -35,6 +36,12 @@ TableSpec decode_table(const json& stored) {
   }
   check_spec(table);
   return table;
+}
+
+RingSpec decode_ring(const json& stored) {
+  RingSpec ring{stored.at("capacity"), stored.at("row_shape").get<Shape>(), dtype_in(stored)};
+  check_spec(ring);
+  return ring;
 }
 
 }  // namespace
@@ -54,6 +61,11 @@ std::string encode(const Record& record) {
   if (record.kind == ObjectKind::sparse) stored["dense_shape"] = record.dense_shape;
   for (const auto& [name, dtype, shape] : record.fields) {
     stored["fields"].push_back({{"name", name}, {"dtype", to_string(dtype)}, {"shape", shape}});
+  }
+  if (record.kind == ObjectKind::ring) {
+    stored["ring"] = {{"capacity", record.ring.capacity},
+                      {"row_shape", record.ring.row_shape},
+                      {"dtype", to_string(record.ring.dtype)}};
   }
   if (record.kind == ObjectKind::table) {
     const TableSpec& table = record.table;
@@ -86,6 +98,7 @@ Record decode_record(std::string_view key, std::string_view value) {
       record.fields.push_back({field.at("name"), dtype_in(field), field.at("shape")});
     }
     if (record.kind == ObjectKind::table) record.table = decode_table(stored.at("table"));
+    if (record.kind == ObjectKind::ring) record.ring = decode_ring(stored.at("ring"));
     if (record.kind == ObjectKind::graph) decode_graph(value.substr(text.size() + 1), record);
     if (record.kind == ObjectKind::sparse) {
       record.dense_shape = stored.at("dense_shape").get<Shape>();

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/overloaded.hpp"
+#include "store/ring_buffer.hpp"
 
 namespace roost {
 namespace {
@@ -25,7 +26,9 @@ double times(std::size_t count, double ns) {
 
 std::chrono::nanoseconds estimate(const Request& request, const Record& record,
                                   const TableShard* shard, const DeviceTraits& device) {
-  const double copy = times(record.field_bytes(), copy_ns_per_byte);
+  const bool is_ring = record.kind == ObjectKind::ring;
+  const double copy =
+      times(is_ring ? capacity_bytes(record.ring) : record.field_bytes(), copy_ns_per_byte);
   const double pass =
       shard == nullptr ? 0 : least_pass_ns + times(shard->bytes(), 1 / device.bytes_per_ns);
   const auto passes = [&](const Tensor& queries) {
@@ -41,6 +44,7 @@ std::chrono::nanoseconds estimate(const Request& request, const Record& record,
                    return rows(upsert.ids) + times(upsert.vectors.bytes(), 2 * copy_ns_per_byte) +
                           (repacks ? 4 * pass : 0);
                  },
+                 [&](const Append& append) { return times(append.rows.bytes(), copy_ns_per_byte); },
                  [&](const Update& update) { return rows(update.ids); },
                  [&](const GetRows& get) { return rows(get.ids); },
                  [&](const DeleteRows& remove) {

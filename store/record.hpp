@@ -38,6 +38,7 @@ struct Record {
   std::vector<FieldSpec> fields;
   TableSpec table;
   std::shared_ptr<const StoredGraph> graph;
+  RingSpec ring;
   Shape dense_shape;  ///< Of a sparse tensor.
   Place place = Place::device;
   bool durable = false;
@@ -102,6 +103,16 @@ struct RowChange {
   std::size_t deleted_bytes = 0;
 };
 
-using Change = std::variant<Binding, Removal, RowChange>;
+/// All that was ever appended to a ring is one string of bytes, which the disk keeps in pages.
+struct RingChange {
+  std::uint64_t ring_version = 0;
+  /// They replace the pages from `first_page` on. Only the last may be partly filled.
+  Tensor bytes;
+  std::uint64_t first_page = 0;
+  /// The pages from the first of these up to the second hold no row any more.
+  std::pair<std::uint64_t, std::uint64_t> dropped;
+};
+
+using Change = std::variant<Binding, Removal, RowChange, RingChange>;
 
 }  // namespace roost

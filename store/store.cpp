@@ -6,10 +6,12 @@
 #include <future>
 
 #include "core/overloaded.hpp"
+#include "core/requests.hpp"
 #include "core/sparse.hpp"
 #include "core/text.hpp"
 #include "store/disk.hpp"
 #include "store/estimate.hpp"
+#include "store/ring_buffer.hpp"
 #include "store/table_shard.hpp"
 
 namespace roost {
@@ -82,6 +84,7 @@ void Store::load(Disk& disk, const Record& record, std::uint32_t shard) {
   const std::shared_ptr<BufferPool> restored(&device_->pool(),
                                              [](auto* pool) { pool->set_restoring(false); });
   try {
+    if (record.kind == ObjectKind::ring) return load_ring(disk, record);
     if (record.kind != ObjectKind::table) {
       const Device::Scope scope(*device_);
       tensors_.add(record, [&](std::size_t field) { return disk.read_field(record, field); });
@@ -137,6 +140,9 @@ DeviceStats Store::stats() const {
 
 Answer Store::answer(const ShardCall& call) {
   const Record& record = *call.record;
+  if (record.kind == ObjectKind::ring && !is_any_of<Info, Delete, CreateRing>(*call.request)) {
+    return answer_ring(call);
+  }
   if (call.step == Step::dump) {
     if (record.kind == ObjectKind::table) return {Done{}, table(call).dump()};
     return {Fetched{tensors_.dump(record)}};
@@ -157,11 +163,16 @@ Answer Store::answer(const ShardCall& call) {
             derived_.drop_all(record.version);
             table_uses_.erase(record.version);
             tensors_.remove(record);
+            rings_.erase(record.version);
             shards_.erase({record.version, call.shard});
             return Answer{};
           },
           [&](const CreateTable&) {
             add_shard(record, call.shard);
+            return Answer{};
+          },
+          [&](const CreateRing&) {
+            add_ring(record);
             return Answer{};
           },
           [&](const Upsert& request) { return write(request, call); },
@@ -206,6 +217,13 @@ ObjectInfo Store::info(const ShardCall& call) {
     info.shape = {table(call).rows(), record.table.dim};
     info.bytes = table(call).bytes();
     info.table = record.table;
+    return info;
+  }
+  if (record.kind == ObjectKind::ring) {
+    info.dtype = record.ring.dtype;
+    info.shape = rings_.at(record.version)->shape();
+    info.bytes = rings_.at(record.version)->bytes();
+    info.ring = record.ring;
     return info;
   }
   if (record.kind == ObjectKind::tensor) {

@@ -13,6 +13,7 @@
 namespace roost {
 
 class Disk;
+class RingBuffer;
 class TableShard;
 
 /// A write of rows that is logged, or spans shards, is prepared everywhere before it is committed.
@@ -29,8 +30,8 @@ struct ShardCall {
 
 struct Answer {
   Reply reply;
-  /// From `dump`, and from `prepare` on a durable table.
-  std::optional<RowChange> change;
+  /// From `dump`, and from `prepare` on a durable table or ring.
+  std::optional<Change> change;
 };
 
 /// The error, with the name of the object that it is about.
@@ -43,6 +44,12 @@ bool can_share_scan(const ShardCall& first, const ShardCall& second);
 struct ShardArrays {
   std::int64_t rows = 0;
   std::vector<Held> arrays;
+};
+
+/// A dense copy of a ring's rows, oldest first.
+struct RingRows {
+  Shape shape;
+  Held rows;
 };
 
 /// How often a table's shards on one device have been read by runs, and how often changed.
@@ -88,6 +95,8 @@ class Store {
   /// Each of `names` is "vector" ([rows, dim], of the table's type), "id" or a column of numbers.
   /// Copies are kept, as derived data is, until the shard is next written.
   ShardArrays read_arrays(const Record& table, std::uint32_t shard, const Strings& names);
+  /// The copy is kept likewise.
+  RingRows read_ring(const Record& ring);
   /// The hits of float32 [count, dim] in this device's memory, which are finite and, for cosine,
   /// not zero. They do not pass through the host.
   Hits search(const Record& table, std::uint32_t shard, const float* queries, std::int64_t count,
@@ -101,7 +110,7 @@ class Store {
   /// Drops what was derived from an object.
   void drop_derived(std::uint64_t version) { derived_.drop_all(version); }
 
-  /// Puts a stored tensor, tuple or shard back.
+  /// Puts a stored tensor, tuple, ring or shard back.
   void load(Disk& disk, const Record& record, std::uint32_t shard);
 
   /// Within a factor of ten, which is enough to decide what thread may run it.
@@ -123,6 +132,10 @@ class Store {
   TableShard& add_shard(const Record& record, std::uint32_t shard);
   TableShard& table(const Record& record, std::uint32_t shard);
   TableShard& table(const ShardCall& call) { return table(*call.record, call.shard); }
+  RingBuffer& add_ring(const Record& record);
+  void load_ring(Disk& disk, const Record& record);
+  /// A `Get`, an `Append` or a dump.
+  Answer answer_ring(const ShardCall& call);
 
   std::unique_ptr<Device> device_;
   Residency residency_;
@@ -131,6 +144,7 @@ class Store {
   /// By version and shard.
   std::map<std::pair<std::uint64_t, std::uint32_t>, std::unique_ptr<TableShard>> shards_;
   std::unordered_map<std::uint64_t, TableUses> table_uses_;
+  std::unordered_map<std::uint64_t, std::unique_ptr<RingBuffer>> rings_;
   Found found_;
 };
 

@@ -5,34 +5,15 @@
 #include <limits>
 
 #include "core/text.hpp"
+#include "store/row_span.hpp"
 
 namespace roost {
-namespace {
 
-struct RowSpan {
-  std::int64_t first;
-  std::int64_t count;
-  std::int64_t step;
-};
-
-RowSpan resolve(const Slice& slice, const Shape& shape) {
-  if (shape.empty()) invalid("a tensor of shape [] has no rows");
-  if (slice.step == 0) invalid("the step of a slice cannot be 0");
-  const std::int64_t rows = shape[0];
-  const bool forward = slice.step > 0;
-  const auto end = [&](std::optional<std::int64_t> given, bool is_low) -> std::int64_t {
-    const std::int64_t low = forward ? 0 : -1;
-    if (!given) return is_low ? low : low + rows;
-    return std::clamp(*given < 0 ? *given + rows : *given, low, low + rows);
-  };
-  const std::int64_t first = end(slice.start, forward);
-  const std::int64_t reach = end(slice.stop, !forward) - first;
-  if (reach == 0 || (reach > 0) != forward) return {0, 0, 1};
-  const std::int64_t count = 1 + (reach + (forward ? -1 : 1)) / slice.step;
-  return {first, count, count == 1 ? 1 : slice.step};
+void check_gpu_number(const GetOptions& options) {
+  if (options.gpu && (*options.gpu < 0 || *options.gpu > std::numeric_limits<int>::max())) {
+    invalid("there is no GPU number {}", *options.gpu);
+  }
 }
-
-}  // namespace
 
 void TensorStore::add(const Record& record, const std::function<AnyTensor(std::size_t)>& field_at) {
   if (record.place == Place::device) device_.pool().check_storable(record.field_bytes());
@@ -86,9 +67,7 @@ Tuple TensorStore::dump(const Record& record) {
 }
 
 Value TensorStore::get(const Record& record, const GetOptions& options) {
-  if (options.gpu && (*options.gpu < 0 || *options.gpu > std::numeric_limits<int>::max())) {
-    invalid("there is no GPU number {}", *options.gpu);
-  }
+  check_gpu_number(options);
   if (record.kind == ObjectKind::sparse) {
     if (options.field || options.rows || options.gpu) {
       invalid("a sparse tensor is read whole, and to the host");

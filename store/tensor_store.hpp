@@ -10,6 +10,9 @@
 
 namespace roost {
 
+/// Throws `invalid` unless the GPU that it asks for, if any, has a number that an `int` holds.
+void check_gpu_number(const GetOptions& options);
+
 /// When the device's pool runs short, `cached` fields move to the host, least recently used first.
 /// That cannot fail for want of budget, since their host space is reserved when they are written.
 class TensorStore {

@@ -50,6 +50,7 @@ class CpuDevice final : public Device {
   void do_download(void* to, const void* from, std::size_t bytes) override {
     do_upload(to, from, bytes);
   }
+  void copy(void* to, const void* from, std::size_t bytes) override { do_upload(to, from, bytes); }
   void wait() override {}
 
   void do_write_rows(const TableView& table, const RowWrite& rows) override {

@@ -92,8 +92,12 @@ class CudaDevice final : public Device {
   void enter() override { check(cuCtxPushCurrent(primary_)); }
   void leave() noexcept override { cuCtxPopCurrent(nullptr); }
 
-  void copy_and_wait(void* to, const void* from, std::size_t bytes) {
+  void copy(void* to, const void* from, std::size_t bytes) override {
     if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context_->stream()));
+  }
+
+  void copy_and_wait(void* to, const void* from, std::size_t bytes) {
+    copy(to, from, bytes);
     wait();
   }
 

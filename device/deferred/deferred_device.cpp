@@ -45,6 +45,10 @@ class DeferredDevice final : public Device, private Driver {
     defer([=, this] { cpu_->download(to, from, bytes); });
   }
 
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    defer([=, this] { cpu_->copy(to, from, bytes); });
+  }
+
   void wait() override {
     finish([] {});
   }

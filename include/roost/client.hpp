@@ -55,6 +55,8 @@ class Endpoint {
   virtual void close() = 0;
 };
 
+class Ring;
+class Stream;
 class Table;
 
 /// Copies share one endpoint, which closes with the last of them. Every failure throws `Error`.
@@ -92,6 +94,11 @@ class Client {
   Outputs run(GraphRef graph, Arguments inputs = {}, RunOptions options = {}) const;
   [[nodiscard]] Explanation explain(GraphRef graph, Arguments inputs = {}, RunOptions options = {},
                                     bool profile = false) const;
+
+  Ring create_ring(std::string name, RingSpec spec, RingOptions options = {}) const;
+  [[nodiscard]] Ring ring(std::string name) const;
+  [[nodiscard]] Stream open_stream(GraphRef graph, std::int64_t axis,
+                                   StreamOptions options = {}) const;
 
   /// Writes a snapshot of the node to a new or empty folder on this machine, which `open` accepts.
   /// `progress` is told the bytes written so far, and may throw to give up. Returns those bytes.
@@ -156,6 +163,57 @@ class Table {
  private:
   Client client_;
   std::string name_;
+};
+
+/// A ring's name on a client.
+class Ring {
+ public:
+  Ring(Client client, std::string name) : client_(std::move(client)), name_(std::move(name)) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Client& client() const { return client_; }
+  [[nodiscard]] std::int64_t size() const;
+
+  /// Returns the number of `rows`.
+  std::int64_t append(Tensor rows) const;
+  /// All rows, or at most the `last` so many; oldest first.
+  [[nodiscard]] Tensor read(std::optional<std::int64_t> last = {}) const;
+
+ private:
+  Client client_;
+  std::string name_;
+};
+
+/// An open stream, for one thread at a time. It closes with its scope.
+///
+/// After a push or flush that failed as `timeout` or `unavailable`, make the same call again: it
+/// takes effect once.
+class Stream {
+ public:
+  Stream(Client client, std::uint64_t id) : client_(std::move(client)), id_(id) {}
+  Stream(Stream&& other) noexcept;
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream();
+
+  /// For `PushStream`, which is the asynchronous form.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  /// For each later call.
+  void set_timeout(Seconds timeout) { client_ = client_.with_timeout(timeout); }
+
+  /// The outputs that this chunk completes, which may be empty.
+  Outputs push(Arguments inputs);
+  /// Ends the signal, and returns the rest of the outputs.
+  Outputs flush();
+  /// Unlike the destructor, it waits until the node has freed the stream.
+  void close();
+
+ private:
+  Outputs send(Arguments inputs, bool flush);
+
+  Client client_;
+  std::uint64_t id_;
+  std::uint64_t sequence_ = 0;
+  bool is_open_ = true;
 };
 
 }  // namespace roost

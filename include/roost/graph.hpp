@@ -100,6 +100,8 @@ struct GraphSettings {
   /// How long a request may wait for others, even though a device is free.
   double max_delay_seconds = 0;
   std::vector<Buckets> pad;
+  /// The part of its last output that a chain of windows computes at a time. Empty for automatic.
+  Shape tile;
 };
 
 }  // namespace roost

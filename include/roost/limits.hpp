@@ -44,6 +44,12 @@ struct Limits {
   /// Backups being read at once, and how long one lasts without being read.
   static constexpr std::size_t open_backups = 4;
   static constexpr std::chrono::seconds backup_idle{60};
+  /// Streams that are open at once; how long one lasts without a push, by default and at most.
+  static constexpr std::size_t open_streams = 1024;
+  static constexpr std::chrono::seconds stream_idle{600};
+  static constexpr std::chrono::hours longest_stream_idle{24};
+  /// The length of one push along its stream's axis.
+  static constexpr std::int64_t push_length = std::int64_t{1} << 31;
   /// The deadline of a call that names none, and the longest timeout or ttl.
   static constexpr std::chrono::seconds default_timeout{600};
   static constexpr std::chrono::hours longest_time{24 * 365 * 100};

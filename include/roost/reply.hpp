@@ -42,6 +42,17 @@ struct TableSpec {
   bool durable = true;
 };
 
+/// The latest `capacity` rows that were appended.
+struct RingSpec {
+  std::int64_t capacity = 0;
+  Shape row_shape;  ///< Empty for single values.
+  DType dtype = DType::float32;
+  /// If not, the ring and its rows are gone after a restart.
+  bool durable = true;
+
+  bool operator==(const RingSpec&) const = default;
+};
+
 /// One value for each row or hit. In a write, a single value stands for every row if it is a
 /// tensor of shape [] or a list of one string.
 struct Column {
@@ -74,7 +85,7 @@ struct Fetched {
   std::uint64_t version = 0;
 };
 
-enum class ObjectKind : std::uint8_t { tensor, tuple, table, graph, sparse };
+enum class ObjectKind : std::uint8_t { tensor, tuple, table, graph, sparse, ring };
 
 std::string_view to_string(ObjectKind kind);
 
@@ -99,19 +110,20 @@ struct ObjectInfo {
   std::string name;
   ObjectKind kind = ObjectKind::tensor;
   DType dtype = DType::float32;  ///< Of a tensor, or of a table's vectors.
-  Shape shape;                   ///< Of a tensor; [rows, dim] for a table.
+  Shape shape;                   ///< Of a tensor, or of a ring's rows; [rows, dim] for a table.
   std::uint64_t bytes = 0;       ///< Memory that it takes where it lies.
   Place place = Place::cached;
   /// Where it lies now: "device", "host", or "mixed" for a tuple with fields on both.
   std::string location;
   Strings devices;  ///< That it belongs to; one for each shard.
-  /// Rises with each `put`. A table keeps the one that it was created with.
+  /// Rises with each `put`. A table or ring keeps the one that it was created with.
   std::uint64_t version = 0;
   bool durable = false;
   std::optional<double> ttl_seconds;  ///< That it has left.
   std::vector<FieldInfo> fields;      ///< Of a tuple.
   std::optional<TableSpec> table;
   std::optional<GraphInfo> graph;
+  std::optional<RingSpec> ring;
 };
 
 /// The next bytes of a backup's file.
@@ -161,6 +173,7 @@ struct Stats {
   std::uint64_t plans = 0;            ///< In the cache now.
   std::uint64_t compilations = 0;     ///< Plans made.
   std::vector<GraphStats> graphs;
+  std::uint64_t streams = 0;  ///< Open now.
 };
 
 struct Rows {
@@ -223,6 +236,13 @@ struct StepInfo {
   std::optional<double> seconds;  ///< In a profile.
 };
 
+/// An intermediate of which only a few rows are kept at a time.
+struct RolledBuffer {
+  std::string node;  ///< That makes it.
+  Shape full_shape;
+  Shape rolled_shape;
+};
+
 struct Explanation {
   std::string text;
   std::uint64_t kernels = 0;
@@ -230,9 +250,15 @@ struct Explanation {
   bool batchable = false;
   std::string why_not_batchable;
   std::vector<StepInfo> steps;
+  std::vector<RolledBuffer> rolled;
+};
+
+/// Names an open stream to the node that has it.
+struct StreamId {
+  std::uint64_t stream = 0;
 };
 
 using Reply = std::variant<Done, Error, Version, Count, Names, Fetched, ObjectInfo, Stats, Rows,
-                           Hits, DistanceMatrix, BackupPiece, Outputs, Explanation>;
+                           Hits, DistanceMatrix, BackupPiece, Outputs, Explanation, StreamId>;
 
 }  // namespace roost

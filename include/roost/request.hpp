@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "roost/condition.hpp"
+#include "roost/limits.hpp"
 #include "roost/reply.hpp"
 
 namespace roost {
@@ -246,8 +247,63 @@ struct Explain {
   bool profile = false;
 };
 
-using Request =
-    std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update, GetRows,
-                 DeleteRows, Search, Distances, Wait, ReadBackup, PutGraph, Run, Explain>;
+struct RingOptions {
+  /// By default the one with most free memory.
+  std::optional<std::string> device;
+  /// A ring of the same `RingSpec` will do, wherever it lies.
+  bool exist_ok = false;
+};
+
+/// Takes the memory for all of its rows at once. `Get` reads them, oldest first.
+struct CreateRing {
+  using Result = Done;
+  std::string name;
+  RingSpec spec;
+  RingOptions options;
+};
+
+/// `rows` is [count, row shape...], or one row, of any numeric type.
+struct Append {
+  using Result = Count;
+  std::string name;
+  Tensor rows;
+};
+
+struct StreamOptions {
+  /// It is closed after this long without a push.
+  double idle_seconds = Limits::stream_idle.count();
+  /// As in `RunOptions`.
+  std::optional<std::string> device;
+};
+
+/// Begins a run over a signal that comes in chunks along `axis` of the graph's inputs. The graph
+/// and the names that it uses are bound now.
+struct OpenStream {
+  using Result = StreamId;
+  GraphRef graph;
+  std::int64_t axis = 0;
+  StreamOptions options;
+};
+
+/// Gives the next chunk, and gets the outputs that it completes. A failure changes nothing.
+struct PushStream {
+  using Result = Outputs;
+  std::uint64_t stream = 0;
+  /// The number of pushes that have succeeded. The latest may be sent again, and is answered again.
+  std::uint64_t sequence = 0;
+  Arguments inputs;
+  /// Ends the signal instead, and gets the rest of the outputs. It takes no inputs.
+  bool flush = false;
+};
+
+/// Succeeds too if the stream has gone.
+struct CloseStream {
+  using Result = Done;
+  std::uint64_t stream = 0;
+};
+
+using Request = std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update,
+                             GetRows, DeleteRows, Search, Distances, Wait, ReadBackup, PutGraph,
+                             Run, Explain, CreateRing, Append, OpenStream, PushStream, CloseStream>;
 
 }  // namespace roost

@@ -3,7 +3,7 @@
 `open` starts a node in this process, and `connect` reaches a running one.
 """
 
-from roost._aio import AsyncClient, AsyncTable
+from roost._aio import AsyncClient, AsyncRing, AsyncStream, AsyncTable
 from roost._client import Client, connect, open
 from roost._condition import Column, Condition
 from roost._dlpack import DeviceArray
@@ -21,15 +21,20 @@ from roost._results import (
     PerQuery,
     PortInfo,
     QueryHits,
+    RolledBuffer,
     Rows,
     Stats,
     Step,
 )
+from roost._ring import Ring
 from roost._sparse import Sparse
+from roost._stream import Stream
 from roost._table import Table
 
 __all__ = [
     "AsyncClient",
+    "AsyncRing",
+    "AsyncStream",
     "AsyncTable",
     "Client",
     "Column",
@@ -49,10 +54,13 @@ __all__ = [
     "PerQuery",
     "PortInfo",
     "QueryHits",
+    "Ring",
+    "RolledBuffer",
     "Rows",
     "Sparse",
     "Stats",
     "Step",
+    "Stream",
     "Table",
     "__version__",
     "connect",

@@ -1,4 +1,4 @@
-"""The awaitable forms of `Client` and `Table`, made from their own methods."""
+"""The awaitable forms of `Client`, `Table`, `Ring` and `Stream`."""
 
 import asyncio
 import functools
@@ -13,7 +13,10 @@ from roost._client import Client
 from roost._condition import Column
 from roost._error import Error
 from roost._inbox import reply_to
+from roost._inputs import Arguments, Inputs, to_arguments
 from roost._model import to_model
+from roost._ring import Ring
+from roost._stream import Stream
 from roost._table import Table
 from roost._values import Path, to_path
 
@@ -119,6 +122,88 @@ class AsyncTable:
         return f"<roost.AsyncTable {self.name!r}>"
 
 
+class AsyncRing:
+    """A `Ring` whose calls are awaited. `Ring.aio` and an `AsyncClient` return one."""
+
+    __slots__ = ("_deferring", "name")
+
+    def __init__(self, ring: Ring) -> None:
+        channel = ring._channel
+        self._deferring = Ring(_Deferring(channel.connection, channel.timeout), ring.name)
+        self.name = ring.name
+
+    append = _awaitable(Ring.append)
+    read = _awaitable(Ring.read)
+    info = _awaitable(Ring.info)
+    count = _awaitable(Ring.__len__)
+
+    def with_timeout(self, seconds: float | None) -> "AsyncRing":
+        """The same ring, with `seconds` for each call."""
+        return AsyncRing(self._deferring.with_timeout(seconds))
+
+    def __repr__(self) -> str:
+        return f"<roost.AsyncRing {self.name!r}>"
+
+
+class AsyncStream:
+    """A `Stream` whose calls are awaited, and take effect in the order in which they are.
+
+    A push that is cancelled may have happened, like one that timed out.
+    """
+
+    __slots__ = ("_stream", "_turn")
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._turn = asyncio.Lock()
+
+    def push(
+        self, inputs: Inputs, *, timeout: float | None = None
+    ) -> Coroutine[Any, Any, dict[str, Any]]:
+        """As `Stream.push`. It copies its arrays at once."""
+        try:
+            arguments = to_arguments(inputs)
+        except Error as error:
+            return _refuse(error)
+        copies = {
+            name: value if isinstance(value, tuple) else value.copy()
+            for name, value in arguments.items()
+        }
+        return self._send(cast("Arguments", copies), False, timeout)
+
+    async def flush(self, *, timeout: float | None = None) -> dict[str, Any]:
+        """As `Stream.flush`."""
+        return await self._send({}, True, timeout)
+
+    async def close(self) -> None:
+        """As `Stream.close`."""
+        stream = self._stream
+        async with self._turn:
+            try:
+                await reply_to(stream._channel, _native.snapshot(_native.close_stream(stream._id)))
+            except Error as error:
+                if error.kind != "unavailable":
+                    raise
+
+    async def _send(self, inputs: Arguments, flush: bool, timeout: float | None) -> dict[str, Any]:
+        stream = self._stream
+        async with self._turn:
+            request = _native.push_stream(stream._id, stream._sequence, inputs, flush)
+            channel = stream._channel.with_timeout(timeout)
+            outputs: dict[str, Any] = await reply_to(channel, _native.snapshot(request))
+            stream._sequence += 1
+            return outputs
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<roost.AsyncStream {self._stream._id}>"
+
+
 class AsyncClient:
     """A `Client` whose calls are awaited, from `Client.aio`. Event loops may share it.
 
@@ -144,6 +229,9 @@ class AsyncClient:
     put_graph = _loading_in_thread(_awaitable(Client.put_graph))
     run = _awaitable(Client.run)
     explain = _awaitable(Client.explain)
+    create_ring = _awaitable(Client.create_ring, AsyncRing)
+    ring = _awaitable(Client.ring, AsyncRing)
+    open_stream = _awaitable(Client.open_stream, AsyncStream)
     _wait = _awaitable(Client.wait)
 
     def with_timeout(self, seconds: float | None) -> "AsyncClient":

@@ -13,8 +13,10 @@ from roost._dlpack import DeviceArray, gpu_number
 from roost._error import Error, wrong_type
 from roost._inputs import Inputs, Storable, to_arguments, to_dict, to_stored
 from roost._model import Model, to_model
-from roost._results import Explanation, Info, Stats, Step
+from roost._results import Explanation, Info, RolledBuffer, Stats, Step, info_of
+from roost._ring import Ring
 from roost._sparse import Sparse
+from roost._stream import Stream
 from roost._table import Table, table_info
 from roost._values import Path, to_list, to_path, to_type_name
 
@@ -40,8 +42,9 @@ def _outputs(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _explanation(reply: tuple[str, int, int, bool, str, list[Any]]) -> Explanation:
-    return Explanation(*reply[:5], [Step(*step) for step in reply[5]])
+def _explanation(reply: tuple[str, int, int, bool, str, list[Any], list[Any]]) -> Explanation:
+    steps = [Step(*step) for step in reply[5]]
+    return Explanation(*reply[:5], steps, [RolledBuffer(*buffer) for buffer in reply[6]])
 
 
 def _run(graph: object, inputs: object, persist: object, *options: Any) -> "_native.Request[Any]":
@@ -199,6 +202,7 @@ class Client:
         warm: Iterable[Inputs] = (),
         sparse: Iterable[str] = (),
         pad: Mapping[str, Iterable[int]] | None = None,
+        tile: Iterable[int] | None = None,
         precision: Literal["float32", "tf32", "float16", "bfloat16"] = "float32",
         max_batch: int | None = None,
         max_delay: float = 0,
@@ -212,7 +216,8 @@ class Client:
         It is compiled for the inputs in `warm`, and run on them, before it takes the name. `sparse`
         names dense inputs that will be given sparse. `pad` fills named axes with zeros up to the
         next of some sizes. A batch has at most `max_batch` rows, and a request waits `max_delay`
-        seconds for others to join it. The rest is as for `put`, and applies to its weights.
+        seconds for others to join it. `tile` is the part of its last output that a chain of windows
+        computes at a time. The rest is as for `put`, and applies to its weights.
         """
         examples = [warm] if isinstance(warm, Mapping) else to_list(warm, "warm")
         buckets = to_dict(pad, "pad", "a dict of axes and lists of sizes")
@@ -222,6 +227,7 @@ class Client:
             [to_arguments(example, "each of warm") for example in examples],
             to_list(sparse, "sparse"),
             {axis: to_list(sizes, f"pad[{axis!r}]") for axis, sizes in buckets.items()},
+            [] if tile is None else to_list(tile, "tile"),
             precision,
             max_batch,
             max_delay,
@@ -271,6 +277,44 @@ class Client:
         """What `run` would do. With `profile` it also times each step. Nothing is persisted."""
         run = _run(graph, inputs, persist, place, durable, priority, device, optimize)
         return self._channel.with_timeout(timeout).call(_native.explain(run, profile), _explanation)
+
+    def create_ring(
+        self,
+        name: str,
+        capacity: int,
+        row_shape: Iterable[int] = (),
+        dtype: DTypeLike = "float32",
+        *,
+        device: str | None = None,
+        durable: bool = True,
+        exist_ok: bool = False,
+    ) -> Ring:
+        """Creates a ring, which keeps the latest `capacity` rows on a device.
+
+        With `exist_ok`, a ring of the same definition will do.
+        """
+        shape, dtype = to_list(row_shape, "row_shape"), to_type_name(dtype, "dtype")
+        request = _native.create_ring(name, capacity, shape, dtype, durable, device, bool(exist_ok))
+        return self._channel.call(request, lambda _: Ring(self._channel, name))
+
+    def ring(self, name: str) -> Ring:
+        """An existing ring."""
+        return self._channel.call(
+            _native.info(name), lambda reply: Ring(self._channel, info_of("ring", reply).name)
+        )
+
+    def open_stream(
+        self, graph: str | Model, axis: int, *, idle: float = 600, device: str | None = None
+    ) -> Stream:
+        """Begins to run a graph over a signal that comes in chunks along `axis` of its inputs.
+
+        The node closes it after `idle` seconds without a push. The rest is as for `run`.
+        """
+        model = graph if isinstance(graph, str) else to_model(graph)
+        return self._channel.call(
+            _native.open_stream(model, axis, idle, device),
+            lambda stream: Stream(self._channel, stream),
+        )
 
     def backup(self, folder: Path) -> int:
         """Writes a snapshot to a new or empty folder on this machine, and returns its bytes.

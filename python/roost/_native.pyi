@@ -159,6 +159,7 @@ def put_graph(
     warm: list[Arguments],
     sparse: list[Any],
     pad: dict[Any, list[Any]],
+    tile: list[Any],
     precision: object,
     max_batch: object,
     max_delay: object,
@@ -181,4 +182,23 @@ def run(
 ) -> Request[dict[str, Any]]: ...
 def explain(
     run: Request[Any], profile: object, /
-) -> Request[tuple[str, int, int, bool, str, list[Any]]]: ...
+) -> Request[tuple[str, int, int, bool, str, list[Any], list[Any]]]: ...
+def create_ring(
+    name: object,
+    capacity: object,
+    row_shape: list[Any],
+    dtype: str,
+    durable: object,
+    device: object,
+    exist_ok: bool,
+    /,
+) -> Request[None]: ...
+def append(name: str, rows: _Array, /) -> Request[int]: ...
+def read_ring(name: str, last: object, /) -> Request[tuple[_Array, int]]: ...
+def open_stream(
+    graph: str | Graph | Model, axis: object, idle: object, device: object, /
+) -> Request[int]: ...
+def push_stream(
+    stream: int, sequence: int, inputs: Arguments, flush: bool, /
+) -> Request[dict[str, Any]]: ...
+def close_stream(stream: int, /) -> Request[None]: ...

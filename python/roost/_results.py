@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, SupportsIndex, TypedDict, overload
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypedDict, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -47,6 +47,7 @@ class Stats(TypedDict):
     host_used_bytes: int
     plans: int
     compilations: int
+    streams: int
     devices: list[DeviceStats]
     graphs: dict[str, GraphStats]
 
@@ -71,7 +72,7 @@ class Info(dict[str, Any]):
     __slots__ = ()
 
     name: str
-    kind: Literal["tensor", "tuple", "table", "graph", "sparse"]
+    kind: Literal["tensor", "tuple", "table", "graph", "sparse", "ring"]
     bytes: int
     place: str
     location: Literal["device", "host", "mixed"]
@@ -83,8 +84,12 @@ class Info(dict[str, Any]):
     dtype: str
     shape: tuple[int, ...]
     fields: dict[str, FieldInfo]
-    # Only a table has these.
     rows: int
+    """Of a table or a ring."""
+    # Only a ring has these.
+    capacity: int
+    row_shape: tuple[int, ...]
+    # Only a table has these.
     dim: int
     metric: str
     columns: dict[str, str]
@@ -98,6 +103,7 @@ class Info(dict[str, Any]):
     max_batch: int | None
     max_delay: float
     pad: dict[str, list[int]]
+    tile: list[int]
 
     def __getattr__(self, key: str) -> Any:
         try:
@@ -122,6 +128,14 @@ class Step:
     """In a profile."""
 
 
+class RolledBuffer(NamedTuple):
+    """An intermediate of which only a few rows are kept at a time, and the node that makes it."""
+
+    node: str
+    full_shape: tuple[int, ...]
+    rolled_shape: tuple[int, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Explanation:
     """What a run would do. Print it to see its kernels, fusions, memory, placement and batching."""
@@ -132,9 +146,16 @@ class Explanation:
     batchable: bool
     why_not_batchable: str
     steps: list[Step]
+    rolled: list[RolledBuffer]
 
     def __repr__(self) -> str:
         return self.text
+
+
+def info_of(kind: str, reply: dict[str, Any]) -> Info:
+    if reply["kind"] != kind:
+        raise Error("conflict", f"{reply['name']!r} is a {reply['kind']}, not a {kind}")
+    return Info(reply)
 
 
 def _find_column(columns: dict[str, Array], name: str) -> Array:

@@ -10,7 +10,7 @@ from roost import _native
 from roost._channel import Channel
 from roost._condition import Column, Condition, to_terms
 from roost._error import Error
-from roost._results import Hits, Info, Rows
+from roost._results import Hits, Info, Rows, info_of
 from roost._values import Ids, Values, to_array, to_columns, to_ids, to_list
 
 if TYPE_CHECKING:
@@ -27,9 +27,7 @@ def _take(keywords: dict[str, Any], name: str) -> Any:
 
 
 def table_info(reply: dict[str, Any]) -> Info:
-    if reply["kind"] != "table":
-        raise Error("conflict", f"{reply['name']!r} is a {reply['kind']}, not a table")
-    return Info(reply)
+    return info_of("table", reply)
 
 
 class Table:

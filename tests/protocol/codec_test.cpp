@@ -84,13 +84,14 @@ std::vector<Case> cases() {
              13,
              18,
              19,
-             {{"g", 20, 21, {22}, 23, 0.5, 1.5}}},
+             {{"g", 20, 21, {22}, 23, 0.5, 1.5}},
+             24},
        R"((requests = 1, batches = 2, devices = [(name = "n", description = "d", budgetBytes = 3,
            usedBytes = 4, reservedBytes = 5, driverAllocations = 6, bytesIn = 7, bytesOut = 8,
            evictions = 9, promotions = 10, bytesSent = 14, bytesReceived = 15, packedBytes = 16,
            packings = 17)], hostBudgetBytes = 11, hostUsedBytes = 12, commits = 13, plans = 18,
            compilations = 19, graphs = [(name = "g", requests = 20, batches = 21, batchSizes = [22],
-           largestBatch = 23, queueSeconds = 0.5, computeSeconds = 1.5)]))"},
+           largestBatch = 23, queueSeconds = 0.5, computeSeconds = 1.5)], streams = 24))"},
       {"createTable", CreateTable{"t", spec, true},
        R"((name = "t", existOk = true, spec = )" SPEC ")", Done{}, "()"},
       {"upsert", Upsert{"t", tensor('a'), tensor('b'), columns},
@@ -122,7 +123,7 @@ std::vector<Case> cases() {
 
 std::vector<Case> graph_cases() {
   const Port port{"x", PortKind::sparse, DType::int8, {{2, "n"}}};
-  const GraphSettings settings{Precision::tf32, 3, 0.5, {{"t", {4}}}};
+  const GraphSettings settings{Precision::tf32, 3, 0.5, {{"t", {4}}}, {1, 8}};
   const Attributes attributes{{"a", 1},
                               {"b", 0.5},
                               {"c", "s"},
@@ -143,7 +144,7 @@ std::vector<Case> graph_cases() {
   "shape = [(size = 2), (symbol = \"n\")])"
 #define SETTINGS                                                      \
   "(precision = tf32, maxBatch = (rows = 3), maxDelaySeconds = 0.5, " \
-  "pad = [(symbol = \"t\", sizes = [4])])"
+  "pad = [(symbol = \"t\", sizes = [4])], tile = [1, 8])"
   return {
       {"putGraph",
        PutGraph{
@@ -162,7 +163,7 @@ std::vector<Case> graph_cases() {
        Version{7}, "(version = 7)"},
       {"putGraph", PutGraph{"g", OnnxModel{tensor('m')}},
        R"((name = "g", graph = (onnx = (data = "m")),
-           options = (settings = (pad = []), sparse = [], warm = [])))",
+           options = (settings = (pad = [], tile = []), sparse = [], warm = [])))",
        Version{7}, "(version = 7)"},
       {"run", Run{"g", inputs, {{{"y", "e"}}, Place::device, false, 2, "cpu:1", true}},
        R"((graph = (name = "g"), inputs = [
@@ -178,10 +179,11 @@ std::vector<Case> graph_cases() {
       {"explain", Explain{{GraphSpec{}, {}, {.optimize = false}}, true},
        R"((graph = (spec = (inputs = [], constants = [], nodes = [], outputs = [])), inputs = [],
            options = (persist = [], optimize = false), profile = true))",
-       Explanation{"t", 1, 2, true, "w", {{"k", "d", {"n"}, "e", 3, 4, 0.5}}},
+       Explanation{"t", 1, 2, true, "w", {{"k", "d", {"n"}, "e", 3, 4, 0.5}}, {{"r", {5}, {6}}}},
        R"((text = "t", kernels = 1, scratchBytes = 2, batchable = true, whyNotBatchable = "w",
            steps = [(kind = "k", device = "d", nodes = ["n"], detail = "e", arguments = 3,
-             bytes = 4, time = (seconds = 0.5))]))"},
+             bytes = 4, time = (seconds = 0.5))],
+           rolled = [(node = "r", fullShape = [5], rolledShape = [6])]))"},
       {"info", Info{"g"}, R"((name = "g"))",
        ObjectInfo{.dtype = DType::boolean, .graph = GraphInfo{{port}, {}, 2, {"u"}, settings}},
        R"((name = "", shape = [], location = "", devices = [], fields = [],
@@ -190,6 +192,29 @@ std::vector<Case> graph_cases() {
   };
 #undef PORT
 #undef SETTINGS
+}
+
+std::vector<Case> window_cases() {
+  const RingSpec spec{3, {2}, DType::int8, false};
+#define SPEC "(capacity = 3, rowShape = [2], dtype = int8, durable = false)"
+  return {
+      {"createRing", CreateRing{"r", spec, {"cpu:1", true}},
+       R"((name = "r", options = (device = "cpu:1", existOk = true), spec = )" SPEC ")", Done{},
+       "()"},
+      {"info", Info{"r"}, R"((name = "r"))",
+       ObjectInfo{.kind = ObjectKind::ring, .dtype = DType::boolean, .ring = spec},
+       R"((name = "", kind = ring, shape = [], location = "", devices = [], fields = [],
+           ring = )" SPEC ")"},
+      {"append", Append{"r", tensor('a')}, R"((name = "r", rows = $a))", Count{1}, "(count = 1)"},
+      {"openStream", OpenStream{"g", 2, {1.5, "cpu:1"}},
+       R"((graph = (name = "g"), axis = 2, options = (idleSeconds = 1.5, device = "cpu:1")))",
+       StreamId{7}, "(stream = 7)"},
+      {"pushStream", PushStream{7, 3, {{"x", tensor('a')}}, true},
+       R"((stream = 7, sequence = 3, inputs = [(name = "x", value = (tensor = $a))], flush = true))",
+       Outputs{}, "(values = [], persisted = [])"},
+      {"closeStream", CloseStream{7}, "(stream = 7)", Done{}, "()"},
+  };
+#undef SPEC
 }
 
 std::string expand(std::string text) {
@@ -246,6 +271,7 @@ BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
   std::set<std::size_t> covered;
   std::vector<Case> all = cases();
   std::ranges::move(graph_cases(), std::back_inserter(all));
+  std::ranges::move(window_cases(), std::back_inserter(all));
   for (const Case& each : all) {
     BOOST_TEST_INFO_SCOPE(each.method);
     const auto method = schema.getMethodByName(each.method);
@@ -267,7 +293,7 @@ BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
 BOOST_AUTO_TEST_CASE(enumerations_agree_with_the_schema) {
   check_names_up_to<wire::DType>(DType::string);
   check_names_up_to<wire::Place>(Place::host);
-  check_names_up_to<wire::ObjectKind>(ObjectKind::sparse);
+  check_names_up_to<wire::ObjectKind>(ObjectKind::ring);
   check_names_up_to<wire::PortKind>(PortKind::sparse);
   check_names_up_to<wire::Precision>(Precision::bfloat16);
   check_names_up_to<wire::Metric>(Metric::dot);
@@ -302,6 +328,7 @@ BOOST_AUTO_TEST_CASE(fields_that_a_client_leaves_out_take_the_defaults_of_cpp) {
   BOOST_TEST((spec.shards == usual.shards && spec.durable == usual.durable));
   BOOST_TEST(wire::PutOptions::Reader().getDurable() == PutOptions{}.durable);
   BOOST_TEST(wire::GraphSpec::Reader().getOpset() == GraphSpec{}.opset);
+  BOOST_TEST(wire::StreamOptions::Reader().getIdleSeconds() == StreamOptions{}.idle_seconds);
   BOOST_TEST(wire::Slice::Reader().getStep() == Slice{}.step);
   for (const auto method : capnp::Schema::from<wire::Roost>().getMethods()) {
     const auto empty = message.initRoot<capnp::DynamicStruct>(method.getParamType());

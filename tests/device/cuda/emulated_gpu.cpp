@@ -66,6 +66,7 @@ class EmulatedGpu final : public Device, private kernel::Compiler {
   void do_upload(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }
+  void copy(void* to, const void* from, std::size_t bytes) override { do_upload(to, from, bytes); }
   void do_download(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }
