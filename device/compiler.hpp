@@ -1,6 +1,7 @@
 // How kernels are made ready for one device, and launched there.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -32,6 +33,8 @@ class Compiled {
     std::size_t bytes = 0;
     /// Arguments: the operand, its packed form. It needs no workspace.
     std::shared_ptr<const Compiled> packer;
+    /// Set if packing loses nothing. On the host, it writes the operand back with its strides.
+    std::function<void(const std::byte* packed, std::byte* operand)> unpack;
   };
 
   virtual ~Compiled() = default;

@@ -60,6 +60,8 @@ class Tensor {
   }
 
   [[nodiscard]] bool is_view() const { return data_ != nullptr && data_.use_count() == 0; }
+  /// What keeps the elements alive.
+  [[nodiscard]] const std::shared_ptr<void>& owner() const { return data_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] std::size_t size() const { return bytes_ / size_of(dtype_); }
