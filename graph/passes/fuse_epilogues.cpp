@@ -101,7 +101,7 @@ class Finder {
     const Id stored = beneath_reshapes(ir_, other);
     const bool is_in_memory =
         !ir_[stored].is<prim::View>() &&
-        (uses_[other] > 1 || uses_[stored] > 1 ||
+        (uses_[other] > 1 || uses_[stored] > 1 || is_taken_[stored] ||
          ir_[stored].is<prim::Source, prim::Matmul, prim::Conv, prim::Attention, prim::Bag>());
     if (op == Op::add && is_in_memory) chain.residual = other;
     return chain.residual >= 0;
