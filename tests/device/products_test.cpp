@@ -369,8 +369,9 @@ ON_EVERY_DEVICE(matrix_products_of_any_layout_are_right) {
 
 ON_EVERY_DEVICE(skinny_deep_and_large_products_are_right) {
   Rig rig(device);
-  const std::vector<Shape> sizes{{1, 700, 45}, {10, 1100, 40}, {600, 1, 64},   {500, 10, 33},
-                                 {3, 5, 4100}, {14, 70, 1030}, {260, 130, 20}, {1, 1, 6150}};
+  const std::vector<Shape> sizes{{1, 700, 45},   {10, 1100, 40}, {600, 1, 64},
+                                 {500, 10, 33},  {3, 5, 4100},   {14, 70, 1030},
+                                 {260, 130, 20}, {1, 1, 6150},   {1600, 70, 20}};
   for (const Shape& size : sizes) {
     for (int round = 0; round < 5; ++round) check_random_matmul(rig, {}, size[0], size[1], size[2]);
   }

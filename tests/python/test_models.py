@@ -77,28 +77,31 @@ def test_a_model_exported_in_float16_stays_near_its_original(db, name, size):
     assert error(output, reference(name)(inputs)) < 1e-2
 
 
+def count(plan, kind, text=""):
+    return sum(step.kind == kind and text in step.detail for step in plan.steps)
+
+
+# A layer is six products, attention and two layer norms. DINOv2 also scales both its branches.
 @pytest.mark.parametrize(
-    ("name", "layers"),
+    ("name", "layers", "kernels"),
     [
-        ("minilm", 6),
-        pytest.param("distilbert", 6, marks=large),
-        pytest.param("dinov2", 12, marks=large),
+        ("minilm", 6, 9),
+        pytest.param("distilbert", 6, 9, marks=large),
+        pytest.param("dinov2", 12, 11, marks=large),
     ],
 )
-def test_a_transformer_layer_is_a_few_kernels(db, name, layers):
-    db.put_graph("model", pretrained.onnx_file(name))
+def test_a_transformer_layer_is_a_few_kernels(local, name, layers, kernels):
+    local.put_graph("model", pretrained.onnx_file(name))
     size = 16 if name in pretrained.TEXT_MODELS else 224
-    plan = db.explain("model", pretrained.example_inputs(name, 2, size))
-    assert sum(step.kind == "attention" for step in plan.steps) == layers
-    # Six products, attention and two layer norms; a few more prepare the input.
-    assert plan.kernels <= 9 * layers + 8
+    plan = local.explain("model", pretrained.example_inputs(name, 2, size))
+    assert count(plan, "attention") == count(plan, "matmul", "gelu") == layers
+    assert plan.kernels < kernels * (layers + 1)
 
 
-def test_each_convolution_takes_its_batch_norm_residual_and_activation(db):
-    db.put_graph("model", pretrained.onnx_file("resnet18"))
-    plan = db.explain("model", pretrained.example_inputs("resnet18", 2, 224))
-    # Twenty convolutions, two poolings, the classifier and a transposition of the input.
-    assert plan.kernels <= 24
+def test_each_convolution_takes_its_batch_norm_residual_and_activation(local):
+    local.put_graph("model", pretrained.onnx_file("resnet18"))
+    plan = local.explain("model", pretrained.example_inputs("resnet18", 2, 224))
+    assert [count(plan, "conv", part) for part in ("bias", "residual", "relu")] == [20, 8, 17]
 
 
 def test_new_shapes_share_the_packed_weights(db):

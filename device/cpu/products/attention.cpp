@@ -23,7 +23,7 @@ class Attention final : public Tiled {
         d_(attention.q.shape[3]),
         e_(attention.v.shape[3]),
         queries_(even_piece(m_, routines().panel, routines().lanes)),
-        keys_(even_piece(n_, 72, tile_rows)),
+        keys_(even_piece(n_, 72, 2 * tile_rows)),
         blocks_(ceil_div(m_, queries_)) {
     set_items(attention.q.shape[0] * heads_ * blocks_, (d_ + e_ + 2 * keys_ + 2) * queries_);
     description = fmt::format("attention in blocks of {} queries and {} keys", queries_, keys_);

@@ -15,7 +15,10 @@ constexpr Index skinny = 12;
 /// Sums are made in pieces of about this depth, whatever the other sizes are.
 constexpr Index usual_depth = 512;
 /// The floats of `a` that a thread keeps in its second-level cache.
-constexpr Index cached_floats = 80 << 10;
+constexpr Index cached_a_floats = 80 << 10;
+/// A `b` of this size stays near the core, and then it is a tall `a` that has to be fetched ahead.
+constexpr Index cached_b_floats = 256 << 10;
+constexpr Index streamed_rows = 96;
 
 /// A depth for pieces of dot products, of which the last is not shorter than a vector either.
 Index dot_depth(Index k) {
@@ -104,9 +107,13 @@ class Gemm final : public Tiled {
                                       : even_piece(p.k, usual_depth, 16);
     depth_ = std::min(depth_, p.k);
 
-    const bool goes_by_panel = method_ == Method::packed && !copies_a();
+    a_is_streamed_ = method_ == Method::packed && !copies_a() && p.k * p.n <= cached_b_floats &&
+                     p.m > 4 * std::max(p.n, streamed_rows * threads());
+    const bool goes_by_panel = method_ == Method::packed && !copies_a() && !a_is_streamed_;
     const Index most_rows =
-        std::clamp<Index>(cached_floats / (goes_by_panel ? p.k : depth_), 66, 240);
+        a_is_streamed_
+            ? streamed_rows
+            : std::clamp<Index>(cached_a_floats / (goes_by_panel ? p.k : depth_), 66, 240);
     const Index batches = p.batch[0] * p.batch[1];
     Index row_blocks = ceil_div(p.m, most_rows);
     const Index panels = ceil_div(p.n, panel);
@@ -138,6 +145,25 @@ class Gemm final : public Tiled {
     return {b + column * product_.k + depth * width, width, 1};
   }
 
+  /// Names the next piece of a packed `b`, or this panel's share of the next rows of `a`.
+  void look_ahead(Block& block, const float* b, Range columns, Index column, Index depth) const {
+    const Product& p = product_;
+    if (a_is_streamed_) {
+      const Index size = rows_ * p.a.row;
+      block.upcoming = block.a.values + size + size * (column - columns.begin) / columns.size();
+      block.upcoming_count = size * block.columns / columns.size();
+      return;
+    }
+    column += block.columns;
+    if (column == columns.end) {
+      depth = (depth + block.depth) % p.k;
+      column = depth == 0 ? columns.end % p.n : columns.begin;
+    }
+    const View next = packed_panel(b, column, depth);
+    block.upcoming = next.values;
+    block.upcoming_count = next.row * std::min(depth_, p.k - depth);
+  }
+
   /// Multiplies by the panel at `column`, which is one of `columns`.
   void multiply(Block block, const float* b, Range columns, Index column, Index depth,
                 float* scratch) const {
@@ -146,15 +172,7 @@ class Gemm final : public Tiled {
     block.out = block.out.at(0, column);
     if (method_ == Method::packed) {
       block.b = packed_panel(b, column, depth);
-      Index next_column = column + block.columns;
-      Index next_depth = depth;
-      if (next_column == columns.end) {
-        next_depth = (depth + block.depth) % p.k;
-        next_column = next_depth == 0 ? columns.end % p.n : columns.begin;
-      }
-      const View next = packed_panel(b, next_column, next_depth);
-      block.upcoming = next.values;
-      block.upcoming_count = next.row * std::min(depth_, p.k - next_depth);
+      look_ahead(block, b, columns, column, depth);
     } else {
       block.b = View{b, p.b.row, p.b.column}.at(depth, column);
       if (method_ == Method::copied || block.columns % routines().lanes != 0) {
@@ -203,6 +221,7 @@ class Gemm final : public Tiled {
   Index rows_ = 0, columns_ = 0, depth_ = 0;
   Index row_blocks_ = 0, column_blocks_ = 0;
   Index a_floats_ = 0;
+  bool a_is_streamed_ = false;
   Index matrix_size_ = 0;
 };
 

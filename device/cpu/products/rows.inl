@@ -85,7 +85,13 @@ HWY_NOINLINE void activate_smoothly(const Output& out, Index rows, Index columns
   for (Index i = 0; i < rows; ++i) {
     float* row = out.values + i * out.row;
     if (out.activation == Activation::gelu) {
-      for (Index j = 0; j < columns; ++j) row[j] = scalar::gelu(row[j]);
+      constexpr Index stretch = 4 * lanes;
+      Index first = 0;
+      for (; first + stretch <= columns; first += stretch) {
+#pragma omp simd simdlen(stretch)
+        for (Index j = 0; j < stretch; ++j) row[first + j] = scalar::gelu(row[first + j]);
+      }
+      for (Index j = first; j < columns; ++j) row[j] = scalar::gelu(row[j]);
     } else {
       for (Index j = 0; j < columns; ++j) row[j] = scalar::gelu_tanh(row[j]);
     }
@@ -141,16 +147,19 @@ HWY_INLINE Floats complete_scores(const Scores& scores, Index column) {
 }
 
 /// Replaces a vector in each row with the exponential of its excess over `shift`. Gives their sum.
-HWY_INLINE Floats exponentiate(float* values, Index rows, Index row, Floats shift) {
+template <Index Rows>
+HWY_INLINE Floats exponentiate(float* values, Index row, Floats shift) {
+  std::array<float, Rows * lanes> each;
+#pragma GCC unroll 4
+  for (Index i = 0; i < Rows; ++i) store(hn::Sub(load(values + i * row), shift), &each[i * lanes]);
+    // Each step of exp waits for the one before, so those of several vectors take turns.
+#pragma omp simd simdlen(Rows* lanes)
+  for (Index j = 0; j < Rows * lanes; ++j) each[j] = scalar::exp(each[j]);
   Floats sum = hn::Zero(floats);
-  for (Index i = 0; i < rows; ++i, values += row) {
-    std::array<float, lanes> each;
-    store(hn::Sub(load(values), shift), each.data());
-    // Left whole, the loop becomes one vector's work.
-#pragma GCC unroll 1
-    for (std::size_t j = 0; j < lanes; ++j) each[j] = scalar::exp(each[j]);
-    store(load(each.data()), values);
-    sum = hn::Add(sum, load(each.data()));
+#pragma GCC unroll 4
+  for (Index i = 0; i < Rows; ++i) {
+    store(load(&each[i * lanes]), values + i * row);
+    sum = hn::Add(sum, load(&each[i * lanes]));
   }
   return sum;
 }
@@ -161,8 +170,14 @@ void soften(const Scores& scores) {
     const Floats most = complete_scores(scores, j);
     // While every key is masked, the weights must be 0 rather than NaN.
     const Floats shift = hn::IfThenZeroElse(hn::Eq(most, hn::Set(floats, -infinity)), most);
-    const Floats sum = exponentiate(scores.values + j, scores.keys, width, shift);
-    const Floats factor = exponentiate(scores.greatest + j, 1, 0, shift);
+    Floats sum = hn::Zero(floats);
+    float* values = scores.values + j;
+    Index left = scores.keys;
+    for (; left >= 4; left -= 4, values += 4 * width)
+      sum = hn::Add(sum, exponentiate<4>(values, width, shift));
+    for (; left > 0; --left, values += width)
+      sum = hn::Add(sum, exponentiate<1>(values, width, shift));
+    const Floats factor = exponentiate<1>(scores.greatest + j, 0, shift);
     store(most, scores.greatest + j);
     store(hn::MulAdd(load(scores.totals + j), factor, sum), scores.totals + j);
     float* sums = scores.sums + j;
