@@ -148,7 +148,7 @@ Later<Failure> Executor::copy(std::size_t bytes, std::function<void()> work) {
   if (bytes > few_bytes) {
     return steps_.run(std::chrono::nanoseconds(bytes / bytes_per_ns), std::move(work));
   }
-  const Later<Failure> done;
+  Later<Failure> done;
   done.set(attempt(work));
   return done;
 }

@@ -173,13 +173,12 @@ void Runs::count(std::span<const WaitingRun> runs, Deadline began, double comput
 }
 
 void Runs::finish(WaitingRun& waiting, Reply reply) {
-  std::vector<SharedRecord> unused = steps_.pins().unpin(waiting.bindings);
+  const std::vector<SharedRecord> unused = steps_.pins().unpin(waiting.bindings);
   if (unused.empty() && !waiting.finish) return waiting.ticket->answer(std::move(reply));
   if (!waiting.finish) {
     waiting.finish = [ticket = waiting.ticket](Reply own) { ticket->answer(std::move(own)); };
   }
-  finish_after(free_objects(steps_, std::move(unused)), std::move(waiting.finish),
-               std::move(reply));
+  finish_after(free_objects(steps_, unused), std::move(waiting.finish), std::move(reply));
 }
 
 Flow Runs::explain(WaitingRun waiting) {

@@ -85,14 +85,14 @@ struct Writer {
   template <class... Kinds>
   void put(const std::variant<Kinds...>& any) {
     put(static_cast<std::uint8_t>(any.index()));
-    std::visit([this](const auto& value) { put(value); }, any);
+    std::visit([this](const auto& value) { this->put(value); }, any);
   }
   template <class T>
   void put(const T& value) {
     if constexpr (Number<T>) {
       raw(&value, sizeof value);
     } else {
-      std::apply([this](const auto&... member) { (put(member), ...); }, members(value));
+      std::apply([this](const auto&... member) { (this->put(member), ...); }, members(value));
     }
   }
 };
@@ -136,7 +136,7 @@ struct Reader {
     if constexpr (Number<T>) {
       std::memcpy(&value, raw(sizeof value).data(), sizeof value);
     } else {
-      std::apply([this](auto&... member) { (get(member), ...); }, members(value));
+      std::apply([this](auto&... member) { (this->get(member), ...); }, members(value));
     }
   }
 };
