@@ -74,7 +74,8 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
   for (std::size_t index = 0; index < plan.stages.size(); ++index) {
     const Stage& stage = plan.stages[index];
     const auto seconds = [&](std::size_t call) {
-      return timings.empty() ? std::nullopt : std::optional(timings[index][call]);
+      return timings.empty() ? std::nullopt
+                             : std::optional(timings[index][call] * stage.slicing.count());
     };
     if (stage.table) {
       for (const std::size_t device : situation.tables.at(*stage.table).devices)
@@ -87,6 +88,13 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
       continue;
     }
     add_transfers(stage, stage.device);
+    if (stage.slicing.count() > 1) {
+      explanation.steps.push_back({"repeat",
+                                   name_of(stage.device),
+                                   {},
+                                   fmt::format("what follows, for {} slices of {} rows",
+                                               stage.slicing.count(), stage.slicing.each)});
+    }
     for (std::size_t i = 0; i < stage.routine.calls.size(); ++i) {
       const Routine::Call& call = stage.routine.calls[i];
       const std::string& how = call.kernel->description;

@@ -49,6 +49,15 @@ struct Recipe {
   Hash hash;
 };
 
+/// A routine for `each` rows is repeated over the request's inputs and the outputs, which have
+/// `all`.
+struct Slicing {
+  std::int64_t each = 1;
+  std::int64_t all = 1;
+
+  [[nodiscard]] std::int64_t count() const { return (all + each - 1) / each; }
+};
+
 struct Stage {
   std::size_t device = 0;
   /// The feeds that it reads, recipes' inputs among them, and those that it makes.
@@ -56,6 +65,7 @@ struct Stage {
   std::vector<std::size_t> outputs;
 
   Routine routine;
+  Slicing slicing;
   /// For the routine's inputs that are no feed of the plan.
   std::map<std::size_t, Recipe> recipes;
 

@@ -7,6 +7,7 @@
 #include "device/portable.hpp"
 #include "graph/bound.hpp"
 #include "graph/passes/prove_batchable.hpp"
+#include "graph/passes/slice_batch.hpp"
 
 namespace roost::graph {
 namespace {
@@ -113,6 +114,21 @@ Cached Planner::find_plan(const Situation& situation, bool may_pad) {
   }
 }
 
+bool Planner::may_resize(const Situation& situation, std::int64_t rows) {
+  const auto own = make_proof(situation).batch_class;
+  return own && own == make_proof(with_rows(situation, rows)).batch_class;
+}
+
+Plan Planner::sliced(Plan plan, const Situation& situation) {
+  const auto rows = choose_slice(plan, situation, target_);
+  if (!rows || !may_resize(situation, *rows)) return plan;
+  const Program& program = linked_->program;
+  const Situation slice = with_rows(situation, *rows);
+  auto repeated = repeat_over(compile(program, slice, lower(program, slice), target_), *rows,
+                              *rows_of(situation));
+  return std::move(repeated ? *repeated : plan);
+}
+
 std::optional<PadTo> Planner::choose_padding(const Situation& situation) {
   const std::int64_t rows = rows_of(situation).value_or(0);
   const auto is_elsewhere = [](const Feed& feed) { return feed.is_joined && !feed.host; };
@@ -120,9 +136,7 @@ std::optional<PadTo> Planner::choose_padding(const Situation& situation) {
       std::ranges::any_of(situation.others, is_elsewhere)) {
     return std::nullopt;
   }
-  const auto own = make_proof(situation).batch_class;
-  if (!own || own != make_proof(with_rows(situation, bucket_of(rows))).batch_class)
-    return std::nullopt;
+  if (!may_resize(situation, bucket_of(rows))) return std::nullopt;
   return PadTo{bucket_of(rows)};
 }
 
@@ -137,7 +151,7 @@ Cached Planner::make_plan(const Situation& situation, bool may_pad) {
   Lowering lowering = lower(linked_->program, situation);
   const std::vector<std::size_t> folded = lowering.folded;
   const auto plan = std::make_shared<const Plan>(
-      compile(linked_->program, situation, std::move(lowering), target_));
+      sliced(compile(linked_->program, situation, std::move(lowering), target_), situation));
   ++caches_.compilations;
   ++linked_->plans_made;
   for (const std::size_t feed : folded) {

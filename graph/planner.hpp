@@ -30,6 +30,9 @@ class Planner {
   [[nodiscard]] Hash program_key() const;
   [[nodiscard]] Hash plan_key(const Situation& situation) const;
   [[nodiscard]] Hash proof_key(const Situation& situation) const;
+  /// Whether each row would get the same from a plan for that many.
+  bool may_resize(const Situation& situation, std::int64_t rows);
+  Plan sliced(Plan plan, const Situation& situation);
   std::optional<PadTo> choose_padding(const Situation& situation);
   void keep(const Hash& key, Cached value, std::size_t weight = 1);
 

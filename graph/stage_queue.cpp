@@ -39,7 +39,9 @@ StageQueue::StageQueue(const Plan& plan, const Bindings& bindings, Workbench& be
     ++readers_[feed];
   }
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    estimate_ += plan.stages[stage].table ? search_estimate : plan.stages[stage].routine.estimate;
+    estimate_ += plan.stages[stage].table
+                     ? search_estimate
+                     : plan.stages[stage].routine.estimate * plan.stages[stage].slicing.count();
     for (const std::size_t feed : plan.stages[stage].reads) {
       ++readers_[feed];
       if (feed < first_made_) continue;

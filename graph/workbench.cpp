@@ -253,6 +253,25 @@ void Workbench::run(const Stage& stage, std::vector<std::size_t>& missing,
     inputs.push_back(slot.memory);
   }
   launch(stage.device, stage.routine, constants, inputs, seconds);
+  for (std::int64_t slice = 1; slice < stage.slicing.count(); ++slice) {
+    loan_.check_wanted();
+    launch(stage.device, stage.routine, constants, slice_of(stage, inputs, slice), nullptr);
+  }
+}
+
+std::vector<Held> Workbench::slice_of(const Stage& stage, std::vector<Held> operands,
+                                      std::int64_t slice) const {
+  const auto [each, all] = stage.slicing;
+  const std::int64_t first_row = std::min(slice * each, all - each);
+  const std::vector<std::size_t>& inputs = stage.routine.inputs;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const bool is_output = i >= inputs.size();
+    if (!is_output && stage.recipes.contains(inputs[i])) continue;
+    const Feed& data = situation.feed(is_output ? stage.outputs[i - inputs.size()] : inputs[i]);
+    if (!is_output && !data.is_joined) continue;
+    operands[i] = {operands[i], operands[i].get() + data.bytes() / all * first_row};
+  }
+  return operands;
 }
 
 Hits Workbench::search(const Record& table, std::uint32_t shard, const Stage& stage,

@@ -78,6 +78,8 @@ class Workbench {
   Held receive(std::size_t device, std::size_t feed);
   Held prepared(std::size_t device, const Recipe& recipe, std::vector<std::size_t>& missing);
   Held literals(std::size_t device, const Routine& routine, bool may_keep);
+  [[nodiscard]] std::vector<Held> slice_of(const Stage& stage, std::vector<Held> operands,
+                                           std::int64_t slice) const;
   /// `operands` are the routine's inputs, then its outputs.
   void launch(std::size_t device, const Routine& routine, const Held& literals,
               const std::vector<Held>& operands, std::vector<double>* seconds);

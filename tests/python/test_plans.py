@@ -160,6 +160,20 @@ def test_intermediates_share_memory(local, rng):
     assert local.explain("g", {"x": normal(rng, 1000, 256)}).scratch_bytes <= 2 * 1000 * 256 * 4
 
 
+@pytest.mark.parametrize("rows", [1000, 1009])
+def test_a_large_batch_runs_in_slices_unless_its_rows_mix(local, rng, rows):
+    w, v, x = normal(rng, 8, 20_000), normal(rng, 20_000, 3) / 100, normal(rng, rows, 8)
+    local.put_graph("apart", graph_of(lambda g, x: (x @ w) @ v, x=["n", 8]))
+    local.put_graph("mixed", graph_of(lambda g, x: (x[::-1] @ w) @ v, x=["n", 8]))
+    assert local.explain("apart", {"x": x}).scratch_bytes < 25 << 20
+    assert "repeat" not in kinds(local.explain("mixed", {"x": x}))
+    expected = x @ (w.astype("f8") @ v)
+    np.testing.assert_allclose(local.run("apart", {"x": x})["y"], expected, atol=1e-4)
+    np.testing.assert_allclose(local.run("mixed", {"x": x})["y"], expected[::-1], atol=1e-4)
+    local.run("apart", {"x": x}, persist={"y": "y"})
+    np.testing.assert_allclose(local.get("y"), expected, atol=1e-4)
+
+
 def test_two_models_move_only_their_inputs_and_outputs(db, rng):
     (first, f), (second, h) = layer(rng, 64, 512), layer(rng, 512, 4)
     db.put_graph("first", first)
