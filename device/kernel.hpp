@@ -126,9 +126,23 @@ struct Attention {
   bool allow_tf32 = false;
 };
 
+/// How the entries of a row of a `Bag` are combined.
+struct Pooling {
+  /// What the sum is divided by: nothing, the sum of the weights, or the root of the sum of their
+  /// squares. Where that is 0, so is the result.
+  enum class Mode : std::uint8_t { sum, mean, sqrtn };
+  Mode mode = Mode::sum;
+  /// Leaves out entries with a negative id and, in a mean or sqrtn, with a weight not above 0.
+  bool prunes = false;
+};
+
 /// out[r] = the sum of weights[e] * table[ids[e]] for e from offsets[r] up to offsets[r + 1].
-/// Arguments: offsets (int64, rising, checked), ids (int64), weights, table, out.
 struct Bag {
+  /// Offsets (rising, checked), ids and columns are int64. Null weights are ones. The last three
+  /// are null unless the weights are a sparse tensor of their own: then a row that has other
+  /// offsets or columns there is a `Fault` at `site + 1`, and its result is unspecified.
+  enum Argument { offsets, ids, weights, table, out, columns, own_offsets, own_columns, arguments };
+
   DType dtype = DType::float32;  ///< float32 or float64, of weights, table and out.
   std::int64_t rows = 0;
   std::int64_t entries = 0;     ///< At most this many, in all rows.
@@ -136,6 +150,7 @@ struct Bag {
   std::int64_t width = 0;       ///< Of a row of the table, which is dense.
   std::int64_t out_stride = 0;
   std::int64_t site = 0;
+  Pooling pooling;
 };
 
 /// Independent bags, whose arguments follow each other.

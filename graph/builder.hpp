@@ -182,8 +182,12 @@ struct SparseVal {
   Shape shape;
 };
 
+/// Ones; a weight for each entry; or a sparse tensor, which must have the same indices in the run.
+using BagWeights = std::variant<std::monostate, Val, SparseVal>;
+
 /// [rows, width]: the sums of `weights[e] * table[ids[e]]` over the entries of each row of `rows`.
-/// `ids` and `weights` are [capacity]. An id outside `table` [any, width] fails the run.
-Val bag(const SparseVal& rows, Val ids, Val weights, Val table);
+/// `ids` is [capacity]. An id outside `table` [any, width] fails the run.
+Val bag(const SparseVal& rows, Val ids, const BagWeights& weights, Val table,
+        kernel::Pooling pooling = {});
 
 }  // namespace roost::graph

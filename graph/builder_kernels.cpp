@@ -115,9 +115,11 @@ Val scatter(Val x, Val places, Val updates, std::optional<Op> op) {
               x.dtype());
 }
 
-Val bag(const SparseVal& rows, Val ids, Val weights, Val table) {
-  weights = typed(weights, table.builder(), table.dtype());
-  if (table.rank() != 2 || ids.shape() != rows.columns.shape() || weights.shape() != ids.shape()) {
+Val bag(const SparseVal& rows, Val ids, const BagWeights& weights, Val table,
+        kernel::Pooling pooling) {
+  const auto* each = std::get_if<Val>(&weights);
+  if (table.rank() != 2 || ids.shape() != rows.columns.shape() ||
+      (each != nullptr && each->shape() != ids.shape())) {
     invalid("a table of shape {} does not suit a sparse tensor of shape {}",
             to_string(table.shape()), to_string(rows.shape));
   }
@@ -127,10 +129,18 @@ Val bag(const SparseVal& rows, Val ids, Val weights, Val table) {
   }
   if (table.extent(0) == 0) invalid("a table of shape {} has no rows", to_string(table.shape()));
   const DType dtype = widened(table.dtype());
-  const Vals operands{rows.offsets, cast(ids, DType::int64), cast(weights, dtype),
-                      cast(table, dtype)};
+  Vals operands{rows.offsets, cast(ids, DType::int64), cast(table, dtype)};
+  if (each != nullptr) operands.push_back(cast(*each, dtype));
+  if (const auto* own = std::get_if<SparseVal>(&weights)) {
+    if (!std::equal(rows.shape.begin(), rows.shape.end() - 1, own->shape.begin(),
+                    own->shape.end() - 1)) {
+      invalid("the ids and the weights must have the same indices, but their rows differ");
+    }
+    operands.insert(operands.end(),
+                    {cast(own->values, dtype), rows.columns, own->offsets, own->columns});
+  }
   const Shape shape{rows.offsets.size() - 1, table.extent(1)};
-  return cast(table.builder().add(prim::Bag{}, operands, dtype, shape), table.dtype());
+  return cast(table.builder().add(prim::Bag{pooling}, operands, dtype, shape), table.dtype());
 }
 
 }  // namespace roost::graph

@@ -68,31 +68,31 @@ Ir extract(const Ir& ir, const std::vector<Id>& roots,
 
 void hash_definition(Hasher& hasher, const Definition& value, const Shape& shape) {
   hasher.add(value.primitive.index(), value.dtype, shape);
-  std::visit(Overloaded{[&](const prim::Source& source) { hasher.add(source.feed); },
-                        [&](const prim::Literal& literal) { hasher.add(literal.value); },
-                        [&](const prim::View& view) {
-                          hasher.add(view.offsets);
-                          // A step that is never taken says nothing.
-                          for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-                            if (shape[axis] > 1)
-                              hasher.add(view.steps[axis].axis, view.steps[axis].by);
-                          }
-                        },
-                        [&](const prim::Gather& gather) { hasher.add(gather.follows); },
-                        [&](const prim::Concat& concat) { hasher.add(concat.axis); },
-                        [&](const prim::Window& window) { hasher.add(window.op, window.slides); },
-                        [&](const prim::Scan& scan) { hasher.add(scan.op, scan.axis); },
-                        [&](const prim::Sort& sort) { hasher.add(sort.descending); },
-                        [&](const prim::Matmul& matmul) { hasher.add(matmul.epilogue); },
-                        [&](const prim::Conv& conv) {
-                          hasher.add(conv.slides, conv.groups, conv.epilogue);
-                        },
-                        [&](const prim::Attention& all) { hasher.add(all.scale, all.nan_is_zero); },
-                        [&](const prim::Search& search) { hasher.add(search.table); },
-                        [&](const auto& other) {
-                          if constexpr (requires { other.op; }) hasher.add(other.op);
-                        }},
-             value.primitive);
+  std::visit(
+      Overloaded{
+          [&](const prim::Source& source) { hasher.add(source.feed); },
+          [&](const prim::Literal& literal) { hasher.add(literal.value); },
+          [&](const prim::View& view) {
+            hasher.add(view.offsets);
+            // A step that is never taken says nothing.
+            for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+              if (shape[axis] > 1) hasher.add(view.steps[axis].axis, view.steps[axis].by);
+            }
+          },
+          [&](const prim::Gather& gather) { hasher.add(gather.follows); },
+          [&](const prim::Concat& concat) { hasher.add(concat.axis); },
+          [&](const prim::Window& window) { hasher.add(window.op, window.slides); },
+          [&](const prim::Scan& scan) { hasher.add(scan.op, scan.axis); },
+          [&](const prim::Sort& sort) { hasher.add(sort.descending); },
+          [&](const prim::Matmul& matmul) { hasher.add(matmul.epilogue); },
+          [&](const prim::Conv& conv) { hasher.add(conv.slides, conv.groups, conv.epilogue); },
+          [&](const prim::Attention& all) { hasher.add(all.scale, all.nan_is_zero); },
+          [&](const prim::Bag& bag) { hasher.add(bag.pooling.mode, bag.pooling.prunes); },
+          [&](const prim::Search& search) { hasher.add(search.table); },
+          [&](const auto& other) {
+            if constexpr (requires { other.op; }) hasher.add(other.op);
+          }},
+      value.primitive);
 }
 
 }  // namespace roost::graph

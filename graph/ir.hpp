@@ -122,8 +122,11 @@ struct Attention {
   bool nan_is_zero;
 };
 
-/// Operands: offsets, ids, weights, table.
-struct Bag {};
+struct Bag {
+  /// It may end before the weights, or before the columns.
+  enum Operand { offsets, ids, table, weights, columns, own_offsets, own_columns };
+  kernel::Pooling pooling;
+};
 
 /// The ids of the hits of float32 [queries, dim].
 struct Search {

@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "graph/emit.hpp"
 #include "graph/passes/passes.hpp"
+#include "graph/passes/rewrite.hpp"
 
 namespace roost::graph {
 namespace {
@@ -60,6 +61,33 @@ void join_batch_axes(std::span<Operand* const> operands) {
   }
 }
 
+/// The bags that only a join reads, so that they can be written straight into their places.
+std::vector<bool> find_joined_bags(const Ir& ir) {
+  const std::vector<int> uses = count_uses(ir);
+  std::vector<bool> is_joined(ir.size());
+  for (const Definition& value : ir.values) {
+    if (!value.is<prim::Concat>()) continue;
+    for (Id part : value.operands) {
+      if (uses[part] == 1 && ir[part].is<prim::Reshape>()) part = ir[part].operands[0];
+      if (uses[part] == 1 && ir[part].is<prim::Bag>()) is_joined[part] = true;
+    }
+  }
+  return is_joined;
+}
+
+/// If an array with these strides consists of evenly spaced runs of `width` elements, their step.
+std::optional<std::int64_t> row_stride(const Shape& shape, const Ints& strides,
+                                       std::int64_t width) {
+  std::optional<std::int64_t> step;
+  std::int64_t inner = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; inner *= shape[axis]) {
+    if (shape[axis] == 1) continue;
+    if (inner == width) step = strides[axis];
+    if (strides[axis] != (step ? inner / width * *step : inner)) return std::nullopt;
+  }
+  return step.value_or(width);
+}
+
 class Scheduler {
  public:
   Scheduler(const Ir& ir, const ScheduleOptions& options)
@@ -67,6 +95,7 @@ class Scheduler {
         options_(options),
         is_root_(fuse(ir, options.fuse)),
         orders_(choose_layouts(ir)),
+        is_joined_(options.fuse ? find_joined_bags(ir) : std::vector<bool>(ir.size())),
         placed_(ir.size()) {}
 
   Draft run() {
@@ -100,6 +129,11 @@ class Scheduler {
         part.offset += ir_[operand].shape[concat->axis] * target.strides[concat->axis];
       }
       return;
+    }
+    if (const Id bag = beneath_reshapes(ir_, id); is_joined_[bag] && !placed_[bag]) {
+      const auto stride = row_stride(ir_[id].shape, target.strides, ir_[bag].shape[1]);
+      if (stride) return launch_bag(bag, {target.block, target.offset, {*stride, 1}});
+      launch_bag(bag, *(placed_[bag] = allocate(bag)));
     }
     while (true) {
       auto result = emit_loop(ir_, placed_, id, target, draft_.sites);
@@ -243,15 +277,35 @@ class Scheduler {
   }
 
   void add(Id id, const prim::Bag& /*bag*/) {
+    if (!is_joined_[id]) launch_bag(id, *(placed_[id] = allocate(id)));
+  }
+
+  void launch_bag(Id id, const Placed& out) {
     const Definition& self = ir_[id];
-    const Shape& table = ir_[self.operands[3]].shape;
-    std::vector<Draft::Argument> arguments;
-    for (const Id input : self.operands) arguments.push_back(read(input));
-    arguments.push_back(write(id));
-    const kernel::Bag bag{self.dtype, self.shape[0], ir_[self.operands[1]].shape[0], table[0],
-                          table[1],   table[1],      std::ssize(draft_.sites)};
+    const auto input = [&](std::size_t i) {
+      return i < self.operands.size() ? read(self.operands[i]) : Draft::Argument();
+    };
+    using Bag = prim::Bag;
+    const Shape& table = ir_[self.operands[Bag::table]].shape;
+    std::vector arguments{input(Bag::offsets),
+                          input(Bag::ids),
+                          input(Bag::weights),
+                          input(Bag::table),
+                          argument_at(out, self.dtype, true),
+                          input(Bag::columns),
+                          input(Bag::own_offsets),
+                          input(Bag::own_columns)};
+    const kernel::Bag bag{self.dtype,
+                          self.shape[0],
+                          ir_[self.operands[Bag::ids]].shape[0],
+                          table[0],
+                          table[1],
+                          out.strides[0],
+                          std::ssize(draft_.sites),
+                          self.as<Bag>()->pooling};
     draft_.sites.push_back(
         {self.origin, fmt::format("id {{}} is outside a table of {} rows", table[0])});
+    draft_.sites.push_back({self.origin, "the ids and the weights must have the same indices"});
     launch(id, kernel::Bags{{bag}}, std::move(arguments));
   }
 
@@ -310,6 +364,7 @@ class Scheduler {
   const ScheduleOptions& options_;
   std::vector<bool> is_root_;
   std::vector<AxisOrder> orders_;
+  std::vector<bool> is_joined_;
   Placements placed_;
   Draft draft_;
 };

@@ -1,5 +1,6 @@
 // Sums of weighted rows of tables.
 #include <algorithm>
+#include <cmath>
 
 #include "device/cpu/compile.hpp"
 #include "device/cpu/targets.hpp"
@@ -20,6 +21,9 @@ constexpr std::int64_t lookahead = 16;
 /// Entries whose rows stay in the cache while each strip of them is summed.
 constexpr std::int64_t batch = 64;
 
+using Argument = kernel::Bag::Argument;
+using Mode = kernel::Pooling::Mode;
+
 template <class T>
 struct Lookups {
   const std::int64_t* ids;
@@ -27,8 +31,14 @@ struct Lookups {
   const T* table;
   std::int64_t table_rows, width;
   std::int64_t end;  ///< Of the entries that this thread will read.
+  kernel::Pooling pooling;
 
   [[nodiscard]] bool is_valid(std::int64_t e) const { return ids[e] >= 0 && ids[e] < table_rows; }
+  [[nodiscard]] T weight(std::int64_t e) const { return weights != nullptr ? weights[e] : 1; }
+  [[nodiscard]] bool is_pruned(std::int64_t e) const {
+    return pooling.prunes && (ids[e] < 0 || (pooling.mode != Mode::sum && !(weight(e) > 0)));
+  }
+  [[nodiscard]] bool counts(std::int64_t e) const { return is_valid(e) && !is_pruned(e); }
 
   HWY_INLINE void prefetch(std::int64_t e) const {
     if (e >= end || !is_valid(e)) return;
@@ -50,10 +60,10 @@ struct Lookups {
       for (int i = 0; i < Count; ++i) sums[i] = hn::Zero(tag);
       for (std::int64_t e = first; e < last; ++e) {
         if (x == 0) prefetch(e + lookahead);
-        if (!is_valid(e)) continue;
+        if (!counts(e)) continue;
         const T* row = table + ids[e] * width + x;
         for (int i = 0; i < Count; ++i) {
-          sums[i] = hn::MulAdd(hn::Set(tag, weights[e]), hn::LoadU(tag, row + i * lanes), sums[i]);
+          sums[i] = hn::MulAdd(hn::Set(tag, weight(e)), hn::LoadU(tag, row + i * lanes), sums[i]);
         }
       }
       for (int i = 0; i < Count; ++i) {
@@ -63,35 +73,69 @@ struct Lookups {
     }
     return x;
   }
+
+  HWY_INLINE void sum(std::int64_t begin, std::int64_t stop, T* out) const {
+    const hn::CappedTag<T, 16> wide;
+    std::int64_t first = begin;
+    do {
+      const std::int64_t last = std::min(first + batch, stop);
+      const bool is_first = first == begin;
+      std::int64_t x = add<4>(wide, first, last, 0, is_first, out);
+      x = add<1>(wide, first, last, x, is_first, out);
+      x = add<1>(hn::CappedTag<T, 4>(), first, last, x, is_first, out);
+      add<1>(hn::CappedTag<T, 1>(), first, last, x, is_first, out);
+      first = last;
+    } while (first < stop);
+  }
+
+  HWY_INLINE void divide(std::int64_t first, std::int64_t last, T* out) const {
+    const bool is_mean = pooling.mode == Mode::mean;
+    T total = 0;
+    for (std::int64_t e = first; e < last; ++e) {
+      if (counts(e)) total += is_mean ? weight(e) : weight(e) * weight(e);
+    }
+    if (total == 0) return void(std::fill_n(out, width, 0));
+    const T divisor = is_mean ? total : std::sqrt(total);
+    for (std::int64_t x = 0; x < width; ++x) out[x] /= divisor;
+  }
 };
+
+const std::int64_t* integers(Arguments arguments, Argument which) {
+  return static_cast<const std::int64_t*>(arguments[which]);
+}
+
+/// Whether, in these rows, weights that are a tensor of their own lie where the ids do.
+bool weights_match(Arguments arguments, std::int64_t begin, std::int64_t end) {
+  const auto same = [&](Argument ours, Argument theirs, std::int64_t first, std::int64_t last) {
+    const std::int64_t* values = integers(arguments, ours);
+    return std::equal(values + first, values + last, integers(arguments, theirs) + first);
+  };
+  const std::int64_t* offsets = integers(arguments, Argument::offsets);
+  return arguments[Argument::own_offsets] == nullptr ||
+         (same(Argument::offsets, Argument::own_offsets, begin, end + 1) &&
+          same(Argument::columns, Argument::own_columns, offsets[begin], offsets[end]));
+}
 
 template <class T>
 void sum_rows_of(const kernel::Bag& bag, Arguments arguments, std::int64_t begin, std::int64_t end,
                  Faults& faults) {
-  const auto* offsets = static_cast<const std::int64_t*>(arguments[0]);
-  const Lookups<T> lookups{static_cast<const std::int64_t*>(arguments[1]),
-                           static_cast<const T*>(arguments[2]),
-                           static_cast<const T*>(arguments[3]),
+  if (!weights_match(arguments, begin, end)) return faults.report({bag.site + 1, 0});
+  const std::int64_t* offsets = integers(arguments, Argument::offsets);
+  const Lookups<T> lookups{integers(arguments, Argument::ids),
+                           static_cast<const T*>(arguments[Argument::weights]),
+                           static_cast<const T*>(arguments[Argument::table]),
                            bag.table_rows,
                            bag.width,
-                           offsets[end]};
-  const hn::CappedTag<T, 16> wide;
+                           offsets[end],
+                           bag.pooling};
   for (std::int64_t e = 0; e < lookahead; ++e) lookups.prefetch(offsets[begin] + e);
   for (std::int64_t e = offsets[begin]; e < offsets[end]; ++e) {
-    if (!lookups.is_valid(e)) faults.report({bag.site, lookups.ids[e]});
+    if (!lookups.is_valid(e) && !lookups.is_pruned(e)) faults.report({bag.site, lookups.ids[e]});
   }
   for (std::int64_t row = begin; row < end; ++row) {
-    T* out = static_cast<T*>(arguments[4]) + row * bag.out_stride;
-    std::int64_t first = offsets[row];
-    do {
-      const std::int64_t last = std::min(first + batch, offsets[row + 1]);
-      const bool is_first = first == offsets[row];
-      std::int64_t x = lookups.template add<4>(wide, first, last, 0, is_first, out);
-      x = lookups.template add<1>(wide, first, last, x, is_first, out);
-      x = lookups.template add<1>(hn::CappedTag<T, 4>(), first, last, x, is_first, out);
-      lookups.template add<1>(hn::CappedTag<T, 1>(), first, last, x, is_first, out);
-      first = last;
-    } while (first < offsets[row + 1]);
+    T* out = static_cast<T*>(arguments[Argument::out]) + row * bag.out_stride;
+    lookups.sum(offsets[row], offsets[row + 1], out);
+    if (bag.pooling.mode != Mode::sum) lookups.divide(offsets[row], offsets[row + 1], out);
   }
 }
 
@@ -141,7 +185,7 @@ class CompiledBags final : public Compiled {
   }
 
  private:
-  static constexpr std::size_t arguments_per_bag = 5;
+  static constexpr std::size_t arguments_per_bag = kernel::Bag::arguments;
 
   std::vector<kernel::Bag> bags_;
   std::vector<std::int64_t> starts_{0};

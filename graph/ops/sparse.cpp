@@ -10,15 +10,8 @@ Shape row_shape(const SparseVal& x) {
   return part(x.shape, 0, x.shape.size() - 1);
 }
 
-/// [rows, 1]: the sum of each row's `weights`.
-Val row_sums(const SparseVal& rows, Val weights) {
-  Builder& b = weights.builder();
-  return bag(rows, full(b, weights.shape(), 0, DType::int64), weights,
-             full(b, {1, 1}, 1, weights.dtype()));
-}
-
-Val ones_for(const SparseVal& x, DType dtype) {
-  return full(x.values.builder(), x.values.shape(), 1, dtype);
+Val zero_ids(const SparseVal& x) {
+  return full(x.values.builder(), x.values.shape(), 0, DType::int64);
 }
 
 Val as_matrix(Val table) {
@@ -32,36 +25,41 @@ Val floats_of(const SparseVal& x) {
   return widen(x.values);
 }
 
+/// [rows, 1]: whether `pooling` leaves a row any entry. Then a mean of ones is not 0.
+Val has_entries(const SparseVal& ids, const BagWeights& weights, kernel::Pooling pooling) {
+  using Mode = kernel::Pooling::Mode;
+  const bool weights_count = pooling.prunes && pooling.mode != Mode::sum;
+  const Val first_row = pooling.prunes ? minimum(as_indices(ids.values), 0) : zero_ids(ids);
+  const auto* own = weights_count ? std::get_if<SparseVal>(&weights) : nullptr;
+  const DType dtype =
+      own != nullptr && own->values.dtype() == DType::float64 ? DType::float64 : DType::float32;
+  return !equal(bag(ids, first_row, own != nullptr ? weights : BagWeights(),
+                    full(ids.values.builder(), {1, 1}, 1, dtype), {Mode::mean, pooling.prunes}),
+                0);
+}
+
 Results embedding_bag(Call& c) {
-  constexpr const char* mismatch = "the ids and the weights must have the same indices";
+  using Mode = kernel::Pooling::Mode;
   const std::string_view mode = choice(c, "mode", {"sum", "mean", "sqrtn"});
-  const Val table = real(with_least_rank("the table", c[0], 1));
+  const kernel::Pooling pooling{mode == "sum"    ? Mode::sum
+                                : mode == "mean" ? Mode::mean
+                                                 : Mode::sqrtn,
+                                flag(c, "prune")};
+  const std::int64_t default_id = c.integer("default_id", -1);
+  const Val table = as_matrix(real(with_least_rank("the table", c[0], 1)));
   const SparseVal* ids = c.sparse(1);
-  const SparseVal* weighted = c.sparse(2);
-  if (ids == nullptr || (c.has(2) && weighted == nullptr)) {
+  if (ids == nullptr || (c.has(2) && c.sparse(2) == nullptr)) {
     invalid("the ids and the weights must be sparse inputs");
   }
-
-  const Val ones = ones_for(*ids, table.dtype());
-  Val weights = ones;
-  if (weighted != nullptr) {
-    if (weighted->shape != ids->shape || weighted->values.shape() != ids->values.shape()) {
-      invalid("{}", mismatch);
-    }
-    weights = require(cast(weighted->values, table.dtype()), equal(weighted->columns, ids->columns),
-                      mismatch);
+  const BagWeights weights = c.has(2) ? BagWeights(*c.sparse(2)) : BagWeights();
+  Val rows = bag(*ids, as_indices(ids->values), weights, table, pooling);
+  if (default_id < -1 || default_id >= table.extent(0)) {
+    invalid("default_id {} is outside a table of {} rows", default_id, table.extent(0));
   }
-  Val rows = bag(*ids, as_indices(ids->values), weights, as_matrix(table));
-  if (weighted != nullptr) {
-    const Val same_count = equal(row_sums(*ids, ones), row_sums(*weighted, ones));
-    rows = require(rows, broadcast_to(same_count, rows.shape()), mismatch);
+  if (default_id >= 0) {
+    rows = where(has_entries(*ids, weights, pooling), rows, slice(table, 0, default_id, 1));
   }
-  if (mode != "sum") {
-    const Val total =
-        mode == "mean" ? row_sums(*ids, weights) : map(Op::sqrt, row_sums(*ids, weights * weights));
-    rows = where(equal(total, 0), 0, rows / total);
-  }
-  return reshape(cast(rows, c[0].dtype()), join(row_shape(*ids), part(table.shape(), 1)));
+  return reshape(cast(rows, c[0].dtype()), join(row_shape(*ids), part(c[0].shape(), 1)));
 }
 
 constexpr auto table = std::to_array<Operator>({{"EmbeddingBag", embedding_bag, 3}});
@@ -79,7 +77,9 @@ Val sparse_product(const SparseVal& x, Val w) {
 }
 
 Val sparse_sums(const SparseVal& x) {
-  return reshape(row_sums(x, floats_of(x)), join(row_shape(x), {1}));
+  const Val values = floats_of(x);
+  const Val one = full(values.builder(), {1, 1}, 1, values.dtype());
+  return reshape(bag(x, zero_ids(x), values, one), join(row_shape(x), {1}));
 }
 
 SparseVal with_values(SparseVal x, Val values) {

@@ -10,19 +10,23 @@ namespace {
 
 constexpr std::size_t most_arguments = 64;
 constexpr std::size_t most_instructions = 256;
-constexpr std::size_t most_bags = 64;
+constexpr std::size_t most_bags = 256;
 constexpr std::int64_t largest_loop = 1 << 17;
 
+bool is_bag(const Draft::Call& call) {
+  return std::holds_alternative<kernel::Bags>(call.kernel.work);
+}
+
 /// The earliest round in which each call could run. Calls that write one block keep their order,
-/// unless both are loops, which write separate parts.
+/// unless they are loops or bags, which write separate parts.
 std::vector<int> find_rounds(const Draft& draft) {
   std::vector<int> ready(draft.blocks.size());
   std::vector<int> rounds;
   for (const Draft::Call& call : draft.calls) {
-    const bool is_loop = std::holds_alternative<kernel::Loop>(call.kernel.work);
+    const bool writes_part = std::holds_alternative<kernel::Loop>(call.kernel.work) || is_bag(call);
     int round = 0;
     for (const auto [block, offset, is_written] : call.arguments) {
-      if (block >= 0 && !(is_written && is_loop)) round = std::max(round, ready[block]);
+      if (block >= 0 && !(is_written && writes_part)) round = std::max(round, ready[block]);
     }
     for (const auto [block, offset, is_written] : call.arguments) {
       if (is_written) ready[block] = std::max(ready[block], round + 1);
@@ -66,9 +70,6 @@ void fuse_siblings(Draft& draft) {
   std::vector<std::size_t> order(draft.calls.size());
   std::iota(order.begin(), order.end(), 0);
   // Running everything as early as it can keeps more alive, so it is done only where it pays.
-  const auto is_bag = [](const Draft::Call& call) {
-    return std::holds_alternative<kernel::Bags>(call.kernel.work);
-  };
   if (std::ranges::count_if(draft.calls, is_bag) > 1) {
     std::ranges::stable_sort(order, {}, [&](std::size_t call) { return rounds[call]; });
   }

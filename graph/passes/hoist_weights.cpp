@@ -24,7 +24,7 @@ class Hoister {
       const Definition& value = next_.old[id];
       if (!value.is<prim::Matmul, prim::Conv, prim::Bag>()) return Val();
       Vals operands = next_.operands(id);
-      const std::size_t weights = value.is<prim::Bag>() ? 3 : 1;
+      const std::size_t weights = value.is<prim::Bag>() ? prim::Bag::table : 1;
       operands[weights] =
           value.is<prim::Conv>() ? filters(value.operands[1]) : hoisted(value.operands[weights]);
       if (!value.is<prim::Bag>() && operands.size() > 2 && operands[2].rank() == 1) {

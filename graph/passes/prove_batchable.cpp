@@ -186,7 +186,7 @@ class Proof {
     } else if (value.is<prim::Matmul>()) {
       if (axis == (operand == 0 ? last : last - 1)) return {};
     } else if (value.is<prim::Conv, prim::Search, prim::Bag>()) {
-      if (axis == 0 && operand == (value.is<prim::Bag>() ? 3 : 1)) return {};
+      if (axis == 0 && operand == (value.is<prim::Bag>() ? prim::Bag::table : 1)) return {};
       // The proof is made with one entry for each row of the batch.
       if (value.is<prim::Bag>()) along.span = 1;
       mixes = axis != 0;

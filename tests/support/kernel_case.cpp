@@ -104,7 +104,9 @@ KernelCase::Fill KernelCase::reals(double low, double high) {
 std::vector<void*> KernelCase::pointers(std::byte* memory) const {
   std::vector<void*> pointers;
   pointers.reserve(arguments_.size());
-  for (const Argument& argument : arguments_) pointers.push_back(memory + argument.origin);
+  for (const Argument& argument : arguments_) {
+    pointers.push_back(argument.count == 0 ? nullptr : memory + argument.origin);
+  }
   return pointers;
 }
 

@@ -22,7 +22,7 @@ class KernelCase {
       : name(std::move(name)), random(seed) {}
 
   /// Adds an argument that points at element `origin` of `count`, and gives its number. Without
-  /// `fill` it holds junk.
+  /// `fill` it holds junk, and without elements it is null.
   int add_argument(DType dtype, std::int64_t count, const Fill& fill = {}, std::int64_t origin = 0);
   /// Runs the reference, once the kernel and its arguments are complete.
   KernelCase& solve();

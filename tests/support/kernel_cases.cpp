@@ -155,19 +155,28 @@ KernelCase scatter(const kernel::Scatter& work) {
   return c.solve();
 }
 
-KernelCase bags(DType dtype, const Shape& widths, Index longest, Index lowest_id) {
+KernelCase bags(DType dtype, const Shape& widths, Index longest, Index lowest_id,
+                kernel::Pooling pooling = {}) {
   KernelCase c(fmt::format("bags of {} {}", to_string(widths), to_string(dtype)));
+  c.tolerance = pooling.mode == kernel::Pooling::Mode::sum ? 0 : 1e-6;
+  const auto column = [](Index i) { return i % 7; };
   kernel::Bags work;
   for (const Index width : widths) {
     const Index rows = c.draw(20, 60);
     Index entries = 0;
-    c.add_argument(int64, rows + 1,
-                   [&](Index i) { return entries += i % 5 * c.draw(0, longest) / 4; });
-    c.add_argument(int64, entries + 3, c.integers(lowest_id, 49 - lowest_id));
-    c.add_argument(dtype, entries + 3, c.integers(-3, 3));
+    std::vector<Index> offsets;
+    for (Index i = 0; i <= rows; ++i) offsets.push_back(entries += i % 5 * c.draw(0, longest) / 4);
+    c.add_argument(int64, rows + 1, [&](Index i) { return offsets[i]; });
+    c.add_argument(int64, entries + 3, c.integers(lowest_id, pooling.prunes ? 49 : 49 - lowest_id));
+    c.add_argument(dtype, width == 64 ? 0 : entries + 3, c.integers(-3, 3));
     c.add_argument(dtype, 50 * width, c.integers(-99, 99));
     c.add_argument(dtype, rows * (width + 4));
-    work.bags.push_back({dtype, rows, entries + 3, 50, width, width + 4, width});
+    // Weights that are a tensor of their own, for the odd widths.
+    const Index twins = width % 2;
+    c.add_argument(int64, twins * (entries + 3), column);
+    c.add_argument(int64, twins * (rows + 1), [&](Index i) { return offsets[i]; });
+    c.add_argument(int64, twins * (entries + 3), column);
+    work.bags.push_back({dtype, rows, entries + 3, 50, width, width + 4, width, pooling});
   }
   c.kernel.work = work;
   return c.solve();
@@ -240,6 +249,9 @@ KernelCases special_cases() {
       bags(float32, {64, 1, 23, 200}, 20, 0),
       bags(float64, {7, 64}, 150, 0),
       bags(float32, {64, 16}, 6, -1),
+      bags(float32, {64, 3, 200}, 90, 0, {kernel::Pooling::Mode::mean}),
+      bags(float32, {64, 5, 16}, 9, -20, {kernel::Pooling::Mode::sum, true}),
+      bags(float64, {64, 1, 36}, 9, -20, {kernel::Pooling::Mode::sqrtn, true}),
       // Past what a GPU takes in one tile or launch.
       bags(float32, Shape(45, 4), 2, 0),
       scatter({float32, Op::add, 2100, 50, 2}),

@@ -172,25 +172,38 @@ void run(const kernel::Loop& loop, Arguments arguments, Faults& faults) {
   }
 }
 
+void pool_row(const kernel::Bag& bag, Arguments arguments, Index row, Faults& faults) {
+  using Bag = kernel::Bag;
+  using Mode = kernel::Pooling::Mode;
+  const auto integer = [&](int which, Index i) { return static_cast<Index*>(arguments[which])[i]; };
+  const auto [mode, prunes] = bag.pooling;
+  std::vector<Number> sums(bag.width);
+  Number total = 0;
+  for (Index e = integer(Bag::offsets, row); e < integer(Bag::offsets, row + 1); ++e) {
+    const Index id = integer(Bag::ids, e);
+    const Number weight =
+        arguments[Bag::weights] == nullptr ? 1 : read_number(bag.dtype, arguments[Bag::weights], e);
+    if (prunes && (id < 0 || (mode != Mode::sum && weight <= 0))) continue;
+    if (id < 0 || id >= bag.table_rows) {
+      faults.push_back({bag.site, id});
+      continue;
+    }
+    total += mode == Mode::mean ? weight : weight * weight;
+    for (Index x = 0; x < bag.width; ++x) {
+      sums[x] += weight * read_number(bag.dtype, arguments[Bag::table], id * bag.width + x);
+    }
+  }
+  const Number divisor = mode == Mode::sum ? 1 : mode == Mode::mean ? total : std::sqrt(total);
+  for (Index x = 0; x < bag.width; ++x) {
+    write_number(bag.dtype, arguments[Bag::out], row * bag.out_stride + x,
+                 divisor == 0 ? 0 : sums[x] / divisor);
+  }
+}
+
 void run(const kernel::Bags& bags, Arguments arguments, Faults& faults) {
   for (const kernel::Bag& bag : bags.bags) {
-    const auto* offsets = static_cast<const Index*>(arguments[0]);
-    const auto* ids = static_cast<const Index*>(arguments[1]);
-    for (Index at = 0; at < bag.rows * bag.width; ++at) {
-      const Index row = at / bag.width;
-      const Index x = at % bag.width;
-      Number sum = 0;
-      for (Index e = offsets[row]; e < offsets[row + 1]; ++e) {
-        if (ids[e] < 0 || ids[e] >= bag.table_rows) {
-          faults.push_back({bag.site, ids[e]});
-        } else {
-          sum += read_number(bag.dtype, arguments[2], e) *
-                 read_number(bag.dtype, arguments[3], ids[e] * bag.width + x);
-        }
-      }
-      write_number(bag.dtype, arguments[4], row * bag.out_stride + x, sum);
-    }
-    arguments = arguments.subspan(5);
+    for (Index row = 0; row < bag.rows; ++row) pool_row(bag, arguments, row, faults);
+    arguments = arguments.subspan(kernel::Bag::arguments);
   }
 }
 

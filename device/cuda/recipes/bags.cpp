@@ -11,16 +11,16 @@
 namespace roost::cuda {
 namespace {
 
-constexpr int arguments_per_bag = 5;
-constexpr std::size_t words_per_bag = 12;
+constexpr int arguments_per_bag = kernel::Bag::arguments;
+constexpr std::size_t words_per_bag = arguments_per_bag + 9;
 constexpr std::size_t bags_per_launch = (Step::most_words - 1) / words_per_bag;
 constexpr unsigned threads = 128;
 
 int vector_of(const kernel::Bag& bag, int first_argument, const Target& target) {
   const int vector = 16 / size_of(bag.dtype);
   const bool fits = bag.width % vector == 0 && bag.out_stride % vector == 0 &&
-                    target.aligns(first_argument + 3, bag.dtype, vector) &&
-                    target.aligns(first_argument + 4, bag.dtype, vector);
+                    target.aligns(first_argument + kernel::Bag::table, bag.dtype, vector) &&
+                    target.aligns(first_argument + kernel::Bag::out, bag.dtype, vector);
   return fits ? vector : 1;
 }
 
@@ -35,8 +35,9 @@ Step write_step(const kernel::Bags& all, std::span<const int> chosen, int vector
     const std::int64_t strips = ceil_div(columns, 32);
     const int column_bits = std::min<int>(std::bit_width<std::uint64_t>(columns - 1), 5);
     for (int n = 0; n < arguments_per_bag; ++n) writer.field({i * arguments_per_bag + n});
-    writer.fields(
-        {bag.rows, bag.table_rows, bag.width, bag.out_stride, bag.site, column_bits, strips});
+    writer.fields({bag.rows, bag.table_rows, bag.width, bag.out_stride, bag.site, column_bits,
+                   strips, static_cast<std::int64_t>(bag.pooling.mode),
+                   bag.pooling.prunes ? 1 : 0});
     warps = std::max(warps, bag.rows * strips);
   }
   const std::string call = fmt::format("sum_bag<{}>({}.at[blockIdx.y], {});", vector, bags,
