@@ -2,6 +2,7 @@
 #include "actors/padding.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/sparse.hpp"
 
@@ -76,10 +77,36 @@ const Shape* host_shape(const Argument& argument) {
 }
 
 Padding::Padding(const StoredGraph& graph, const Arguments& inputs) : graph_(&graph) {
-  if (graph.settings.pad.empty()) return;
-  const std::vector<const Port*> ports = ports_of(graph.spec, inputs);
+  if (!graph.settings.pad.empty()) choose_buckets(inputs);
+  if (!graph.ragged.empty()) widen_ragged(inputs);
+}
+
+void Padding::note_shapes(const Arguments& inputs) {
+  if (!empty()) return;
+  shapes_.reserve(inputs.size());
+  for (const Argument& input : inputs) {
+    const Shape* given = host_shape(input);
+    shapes_.push_back(given != nullptr ? *given : Shape());
+  }
+}
+
+void Padding::widen_ragged(const Arguments& inputs) {
+  std::vector<std::size_t> ragged;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!std::ranges::binary_search(graph_->ragged, inputs[i].name)) continue;
+    // It may share a symbol with the others.
+    const auto* sparse = std::get_if<Sparse>(&inputs[i].value);
+    if (sparse == nullptr || sparse->shape.size() < 2) return;
+    ragged.push_back(i);
+  }
+  note_shapes(inputs);
+  for (const std::size_t i : ragged) shapes_[i].back() = std::numeric_limits<std::int64_t>::max();
+}
+
+void Padding::choose_buckets(const Arguments& inputs) {
+  const std::vector<const Port*> ports = ports_of(graph_->spec, inputs);
   const auto sizes = symbol_sizes(ports, inputs);
-  for (const auto& [symbol, buckets] : graph.settings.pad) {
+  for (const auto& [symbol, buckets] : graph_->settings.pad) {
     const auto found = sizes.find(symbol);
     if (found == sizes.end() || found->second < 0) continue;
     std::optional<std::int64_t> next;
@@ -88,10 +115,11 @@ Padding::Padding(const StoredGraph& graph, const Arguments& inputs) : graph_(&gr
     }
     if (next > found->second) symbols_.emplace(symbol, Extent{found->second, *next});
   }
-  for (std::size_t i = 0; i < inputs.size() && !empty(); ++i) {
-    const Shape* given = host_shape(inputs[i]);
-    Shape& shape = shapes_.emplace_back(given != nullptr ? *given : Shape());
-    if (ports[i] != nullptr) shape = change(*ports[i], shape, &Extent::given, &Extent::padded);
+  if (symbols_.empty()) return;
+  note_shapes(inputs);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (ports[i] != nullptr)
+      shapes_[i] = change(*ports[i], shapes_[i], &Extent::given, &Extent::padded);
   }
 }
 
@@ -113,7 +141,7 @@ Arguments Padding::fill(const Arguments& inputs) const {
 }
 
 void Padding::cut(std::vector<NamedValue>& outputs) const {
-  for (std::size_t i = 0; i < outputs.size() && !empty(); ++i) {
+  for (std::size_t i = 0; i < outputs.size() && !symbols_.empty(); ++i) {
     auto* dense = std::get_if<Tensor>(&outputs[i].value);
     if (dense == nullptr) continue;
     const Port& port = graph_->spec.outputs.at(i).port;

@@ -11,14 +11,15 @@ namespace roost {
 const Shape* host_shape(const Argument& argument);
 
 /// Found from shapes alone. A symbol is left as it is if its size is above all buckets, if the
-/// inputs disagree on it, or if one that has it is not on the host.
+/// inputs disagree on it, or if one that has it is not on the host. The graph's ragged inputs all
+/// get one great width, which costs nothing.
 class Padding {
  public:
   Padding() = default;
   /// `graph` must outlive it.
   Padding(const StoredGraph& graph, const Arguments& inputs);
 
-  [[nodiscard]] bool empty() const { return symbols_.empty(); }
+  [[nodiscard]] bool empty() const { return shapes_.empty(); }
   /// The shape that a host input will have.
   [[nodiscard]] const Shape& shape_of(const Arguments& inputs, std::size_t index) const;
 
@@ -33,6 +34,9 @@ class Padding {
     std::int64_t padded;
   };
 
+  void choose_buckets(const Arguments& inputs);
+  void widen_ragged(const Arguments& inputs);
+  void note_shapes(const Arguments& inputs);
   /// Replaces `from` with `to` along the axes that `port` gives a padded symbol.
   [[nodiscard]] Shape change(const Port& port, Shape shape, std::int64_t Extent::*from,
                              std::int64_t Extent::*to) const;

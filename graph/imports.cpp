@@ -2,7 +2,6 @@
 #include "graph/imports.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "core/convert.hpp"
@@ -10,7 +9,7 @@
 #include "core/sparse.hpp"
 #include "graph/bound.hpp"
 #include "graph/check.hpp"
-#include "roost/limits.hpp"
+#include "graph/sparse_feeds.hpp"
 #include "store/ring_buffer.hpp"
 
 namespace roost::graph {
@@ -26,13 +25,6 @@ Feed given_feed(const Tensor& tensor) {
 Feed given_feed(const GpuTensor& tensor) {
   byte_size(tensor.dtype, tensor.shape);
   return {.dtype = tensor.dtype, .shape = tensor.shape, .is_joined = true, .gpu = &tensor};
-}
-
-/// The sparse inputs of a run share a capacity, or take a much smaller one, so that their counts of
-/// entries do not multiply the plans.
-std::int64_t capacity_for(std::size_t entries, std::size_t most_entries) {
-  const std::size_t large = std::bit_ceil(std::max<std::size_t>(most_entries, 64));
-  return static_cast<std::int64_t>(large > 4096 && entries <= large / 16 ? large / 16 : large);
 }
 
 Tensor with_last_row_repeated(const Tensor& tensor, std::int64_t rows) {
@@ -123,7 +115,7 @@ void Imports::add_feed(const Import& import, Feed feed) {
   bench_.situation.others.push_back(std::move(feed));
 }
 
-void Imports::add_sparse(const Import& import, bool is_joined) {
+void Imports::add_sparse(const Import& import, const Feed& part) {
   Situation& situation = bench_.situation;
   if (import.field) invalid("a sparse tensor has no fields");
   if (!import.is_read) {
@@ -131,7 +123,7 @@ void Imports::add_sparse(const Import& import, bool is_joined) {
     return;
   }
   situation.given[import.slot] = {Given::Form::sparse, situation.feeds(), 3};
-  situation.others.resize(situation.others.size() + 3, {.is_joined = is_joined});
+  situation.others.resize(situation.others.size() + 3, part);
 }
 
 void Imports::add(const Import& import, const Run& run) {
@@ -169,7 +161,7 @@ void Imports::add_argument(const Import& import, const Argument& argument) {
                           add_stored(import, key.name, key.field ? key.field : import.field);
                         },
                         [&](const Sparse& sparse) {
-                          add_sparse(import, true);
+                          add_sparse(import, {.is_joined = true});
                           values_[import.slot] = sparse;
                         },
                         [&](const auto& tensor) {
@@ -212,8 +204,8 @@ void Imports::add_stored(const Import& import, const std::string& name,
   } else if (record.kind == ObjectKind::ring) {
     add_ring(import, record, device);
   } else if (record.kind == ObjectKind::sparse) {
-    add_sparse(import, false);
-    fetch_whole();
+    add_sparse(import, {.device = device});
+    import.is_read ? add_stored_rows(import, record, device) : fetch_whole();
   } else {
     const auto index = field ? record.find_field(*field) : 0;
     if (!index) fail(ErrorKind::not_found, "{} has no field {}", quote(name), quote(*field));
@@ -234,6 +226,25 @@ void Imports::add_ring(const Import& import, const Record& ring, std::size_t dev
                         feed(index).shape = std::move(copy.shape);
                         bench_.put(device, index, std::move(copy.rows));
                       }});
+}
+
+void Imports::add_stored_rows(const Import& import, const Record& record, std::size_t device) {
+  Given& given = bench_.situation.given.at(import.slot);
+  given.sparse_shape = record.dense_shape;
+  const std::int64_t rows = count_sparse_rows(record.dense_shape);
+  const std::int64_t capacity = std::max<std::int64_t>(record.fields[1].shape[0], 1);
+  feed(given.first) = {DType::int64, {rows + 1}, device};
+  feed(given.first + 1) = {DType::int64, {capacity}, device};
+  feed(given.first + 2) = {record.fields[1].dtype, {capacity}, device};
+  Store& store = *caches_.stores[device];
+  const auto fetch = [this, &store, &record, device, capacity, first = given.first] {
+    std::size_t next = first;
+    for (Held& part : hold_rows(store, record, capacity))
+      bench_.put(device, next++, std::move(part));
+  };
+  fetches_.push_back({device,
+                      store.has_derived(record.version) ? std::chrono::seconds(0) : fetch_estimate,
+                      fetch});
 }
 
 void Imports::add_table_reads() {
@@ -277,20 +288,14 @@ void Imports::finish_sparse(std::int64_t rows) {
     if (given.form != Given::Form::sparse) continue;
     const auto& sparse = std::get<Sparse>(value);
     try {
-      if (sparse.shape.empty()) invalid("a sparse tensor needs an axis");
       Shape shape = sparse.shape;
-      if (feed(given.first).is_joined && shape.size() > 1 && rows > 0) shape[0] = rows;
-      const Shape leading(shape.begin(), shape.end() - 1);
-      if (byte_size(DType::int64, leading) > Limits::reply_bytes) {
-        fail(ErrorKind::exhausted, "shape {} has too many rows", to_string(shape));
-      }
-      const SparseRows ordered =
-          to_rows(sparse, count_of(leading), capacity_for(sparse.values.size(), most_entries));
+      if (shape.size() > 1 && rows > 0) shape[0] = rows;
+      const SparseRows ordered = to_rows(sparse, count_sparse_rows(shape),
+                                         capacity_for(sparse.values.size(), most_entries));
       given.sparse_shape = std::move(shape);
       std::size_t index = given.first;
       for (const Tensor* part : {&ordered.offsets, &ordered.columns, &ordered.values}) {
-        const bool is_joined = feed(index).is_joined;
-        (feed(index++) = given_feed(*part)).is_joined = is_joined;
+        feed(index++) = given_feed(*part);
       }
     } catch (const Error& error) {
       fail(error.kind(), "{}: {}", quote(program_.imports[program_.slots[slot].index].name),

@@ -34,8 +34,9 @@ class Imports {
   void add_argument(const Import& import, const Argument& argument);
   void add_stored(const Import& import, const std::string& name, std::optional<std::string> field);
   void add_feed(const Import& import, Feed feed);
-  void add_sparse(const Import& import, bool is_joined);
   void add_ring(const Import& import, const Record& ring, std::size_t device);
+  void add_sparse(const Import& import, const Feed& part);
+  void add_stored_rows(const Import& import, const Record& record, std::size_t device);
   void add_table_reads();
   void finish_sparse(std::int64_t rows);
   void check_inputs() const;
@@ -53,7 +54,7 @@ class Imports {
   std::map<std::string, TableRead> tables_;
   /// The feed of each.
   std::map<const Record*, std::size_t> rings_;
-  /// Sparse tensors, and values that are passed on whole.
+  /// The request's sparse tensors, and values that are passed on whole.
   std::map<SlotId, Value> values_;
 };
 

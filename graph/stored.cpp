@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "graph/check.hpp"
 #include "graph/program.hpp"
+#include "graph/ragged.hpp"
 #include "graph/signature.hpp"
 #include "roost/limits.hpp"
 
@@ -126,6 +127,7 @@ Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOpti
   mark_sparse(description.spec, options.sparse);
   check_settings(spec, options.settings);
   description.settings = options.settings;
+  description.ragged = find_ragged(description.spec);
   const auto graph = std::make_shared<StoredGraph>(std::move(description));
   to_string(options.place);  // Refuses a number that is no place.
   record.name = name;

@@ -49,8 +49,8 @@ auto members(Is<GraphSettings> auto& settings) {
   return std::tie(precision, max_batch, max_delay_seconds, pad, tile);
 }
 auto members(Is<StoredGraph> auto& graph) {
-  auto& [spec, settings, uses] = graph;
-  return std::tie(spec, settings, uses);
+  auto& [spec, settings, uses, ragged] = graph;
+  return std::tie(spec, settings, uses, ragged);
 }
 auto members(Is<FieldSpec> auto& field) {
   auto& [name, dtype, shape] = field;

@@ -25,6 +25,8 @@ struct StoredGraph {
   GraphSettings settings;
   /// The names that it reads, searches or calls.
   Strings uses;
+  /// In order, the sparse inputs whose last extent no result depends on.
+  Strings ragged;
 };
 
 struct Record {
