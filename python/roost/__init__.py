@@ -30,6 +30,7 @@ from roost._ring import Ring
 from roost._sparse import Sparse
 from roost._stream import Stream
 from roost._table import Table
+from roost._tensorflow import from_tensorflow
 
 __all__ = [
     "AsyncClient",
@@ -64,6 +65,7 @@ __all__ = [
     "Table",
     "__version__",
     "connect",
+    "from_tensorflow",
     "open",
     "operators",
 ]
