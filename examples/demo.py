@@ -1,11 +1,8 @@
 """Starts a Roost server, answers questions with an encoder and a search in one graph, and edits."""
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
-import tempfile
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import clients
 import corpus
 import roost
 
@@ -39,22 +37,10 @@ NEW_PACKAGES = {
 
 @contextmanager
 def server() -> Iterator[roost.Client]:
-    """Runs `roost serve` with its socket and its data in a temporary folder."""
-    with tempfile.TemporaryDirectory(prefix="roost-") as folder:
-        command = ["roost", "serve", "--json", "--socket", f"{folder}/roost.sock"]
-        command += ["--data", f"{folder}/data"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                assert process.stdout is not None
-                ready = json.loads(process.stdout.readline() or "{}")
-                if "address" not in ready:
-                    sys.exit("The server did not start.")
-                with roost.connect(ready["address"]) as db:
-                    device = db.stats()["devices"][0]
-                    print(f"Serving on {device['name']} ({device['description']})")
-                    yield db
-            finally:
-                process.terminate()
+    with clients.server() as address, roost.connect(address) as db:
+        device = db.stats()["devices"][0]
+        print(f"Serving on {device['name']} ({device['description']})")
+        yield db
 
 
 def median_ms(call: Callable[[], object]) -> float:

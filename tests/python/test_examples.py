@@ -1,5 +1,10 @@
 """The examples run, and say that their answers are right."""
 
+import re
+import subprocess
+import sys
+
+import pytest
 from PIL import Image
 
 import image_search
@@ -24,3 +29,12 @@ def test_image_search_finds_a_picture_at_another_size(tmp_path, rng):
     hits = image_search.find(tmp_path, query, k=3)
     assert hits[0][0].name == "4.png"
     assert hits[0][1] < hits[1][1] / 2
+
+
+@pytest.mark.parametrize("name", ["rank_pytorch", "rank_tensorflow"])
+def test_a_ranker_served_in_batches_matches_its_framework(name):
+    # The example itself fails if a score differs.
+    printed = subprocess.check_output([sys.executable, "-m", name], text=True, timeout=110)
+    requests, batches = re.search(r"(\d+) requests .* in (\d+) batches", printed).groups()
+    assert int(batches) < int(requests) / 2
+    assert "Every score is within" in printed
