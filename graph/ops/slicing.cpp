@@ -77,20 +77,40 @@ Results lower_slice(Call& c) {
   return x;
 }
 
-/// Pads with the axis's own elements, after any negative amount has been cut.
-Val extend(Val x, int axis, std::int64_t before, std::int64_t after, std::string_view mode) {
-  x = pad_axis(x, axis, std::min<std::int64_t>(before, 0), std::min<std::int64_t>(after, 0), {});
-  before = std::max<std::int64_t>(before, 0);
-  after = std::max<std::int64_t>(after, 0);
-  if (before == 0 && after == 0) return x;
+struct Margins {
+  int axis;
+  std::int64_t before, after;
+};
+
+/// The axis between views of its own elements, or else one gather where those would not reach.
+Vals with_margins(Val x, const Margins& margins, std::string_view mode) {
+  const auto [axis, before, after] = margins;
   const std::int64_t extent = x.extent(axis);
   if (extent == 0) invalid("axis {} has no elements to pad with", axis);
+  if (mode == "edge" || extent == 1) {
+    return {slice(x, axis, 0, before, 0), x, slice(x, axis, extent - 1, after, 0)};
+  }
+  if (std::max(before, after) < extent) {
+    if (mode == "wrap")
+      return {slice(x, axis, extent - before, before), x, slice(x, axis, 0, after)};
+    return {slice(x, axis, before, before, -1), x, slice(x, axis, extent - 2, after, -1)};
+  }
   const Val places = x.builder().iota(plus(plus(extent, before), after)) - before;
-  if (mode == "wrap") return take(x, modulo(places, extent), axis);
-  if (mode == "edge" || extent == 1) return take(x, clamp(places, 0, extent - 1), axis);
+  if (mode == "wrap") return {take(x, modulo(places, extent), axis)};
   const std::int64_t period = times(extent - 1, 2);
   const Val phase = modulo(places, period);
-  return take(x, minimum(phase, period - phase), axis);
+  return {take(x, minimum(phase, period - phase), axis)};
+}
+
+/// Each part is extended along the last few axes by itself, so that its elements are copied once.
+Val extend(Val x, std::span<const Margins> margins, std::string_view mode) {
+  constexpr std::size_t most_at_once = 3;
+  if (margins.empty()) return x;
+  Vals parts = with_margins(x, margins[0], mode);
+  const auto rest = margins.subspan(1);
+  if (margins.size() > most_at_once) return extend(concat(parts, margins[0].axis), rest, mode);
+  for (Val& part : parts) part = extend(part, rest, mode);
+  return concat(parts, margins[0].axis);
 }
 
 Results lower_pad(Call& c) {
@@ -104,13 +124,20 @@ Results lower_pad(Call& c) {
   }
   const Val fill = c.has(2) && c[2].size() != 0 ? scalar_like(c[2], x)
                                                 : c.b.number(c.number("value", 0), x.dtype());
+  std::vector<Margins> margins;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const std::int64_t before = pads[i];
     const std::int64_t after = pads[i + axes.size()];
-    x = mode == "constant" ? pad_axis(x, axes[i], before, after, fill)
-                           : extend(x, axes[i], before, after, mode);
+    // The other modes add their margins after any negative amount has been cut.
+    Margins later{static_cast<int>(axes[i]), 0, 0};
+    if (mode != "constant" && std::max(before, after) > 0) {
+      later.before = std::max<std::int64_t>(before, 0);
+      later.after = std::max<std::int64_t>(after, 0);
+      margins.push_back(later);
+    }
+    x = pad_axis(x, axes[i], before - later.before, after - later.after, fill);
   }
-  return x;
+  return extend(x, margins, mode);
 }
 
 Results center_crop_pad(Call& c) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/convert.hpp"
+#include "device/portable.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewrite.hpp"
 
@@ -15,10 +16,63 @@ Ints axes_from(int first, int end) {
   return axes;
 }
 
-Val plain_window(const Definition& value, Val x) {
-  const auto& [op, slides] = *value.as<prim::Window>();
+/// Below this many elements, a padded copy costs less than more kernels would.
+constexpr std::int64_t smallest_unpadded = 1 << 15;
+constexpr std::size_t most_pieces = 27;
+
+Val reduce_windows(Op op, Val x, const std::vector<Slide>& slides) {
   const Val windows = unfold(x, slides, x.builder().identity(op, x.dtype()));
-  return reshape(reduce(op, windows, axes_from(x.rank(), windows.rank())), value.shape);
+  return reshape(reduce(op, windows, axes_from(x.rank(), windows.rank())),
+                 {windows.shape().begin(), windows.shape().begin() + x.rank()});
+}
+
+/// Neighbouring places along an axis, with the part of their windows that is not padding.
+struct Stretch {
+  std::int64_t start, length;
+  Slide slide;
+};
+
+/// One for each place at a border, and one for the interior. Empty if there would be too many, or
+/// if a window is all padding.
+std::vector<Stretch> clip_windows(std::int64_t extent, std::int64_t places, const Slide& slide) {
+  std::vector<Stretch> stretches;
+  for (std::int64_t place = 0; place < places;) {
+    const std::int64_t first = place * slide.stride - slide.before;
+    const std::int64_t skipped = first < 0 ? ceil_div(-first, slide.dilation) : 0;
+    const std::int64_t start = first + skipped * slide.dilation;
+    if (start >= extent || skipped >= slide.size || stretches.size() == most_pieces) return {};
+    const Slide part{std::min(slide.size - skipped, ceil_div(extent - start, slide.dilation)),
+                     slide.stride, slide.dilation};
+    const std::int64_t more =
+        part.size == slide.size ? (extent - start - part.reach()) / slide.stride : 0;
+    stretches.push_back({start, more * slide.stride + part.reach(), part});
+    place += 1 + more;
+  }
+  return stretches;
+}
+
+Val join_pieces(Op op, Val x, const std::vector<std::vector<Stretch>>& axes,
+                std::vector<Slide>& slides, int axis) {
+  if (axis == x.rank()) return reduce_windows(op, x, slides);
+  Vals parts;
+  for (const auto& [start, length, slide] : axes[axis]) {
+    slides[axis] = slide;
+    parts.push_back(join_pieces(op, slice(x, axis, start, length), axes, slides, axis + 1));
+  }
+  return parts.size() == 1 ? parts[0] : concat(parts, axis);
+}
+
+/// A large input is not copied to pad it: the windows at its borders are smaller instead.
+Val plain_window(const Definition& value, Val x) {
+  auto [op, slides] = *value.as<prim::Window>();
+  std::vector<std::vector<Stretch>> axes;
+  std::size_t pieces = x.size() < smallest_unpadded ? 0 : 1;
+  for (int axis = 0; axis < x.rank() && pieces <= most_pieces; ++axis) {
+    axes.push_back(clip_windows(x.extent(axis), value.shape[axis], slides[axis]));
+    pieces *= axes.back().size();
+  }
+  if (pieces == 0 || pieces > most_pieces) return reduce_windows(op, x, slides);
+  return join_pieces(op, x, axes, slides, 0);
 }
 
 Val plain_matmul(const Definition& value, Val a, Val b) {

@@ -47,8 +47,9 @@ def convolutions(rng):
 
 
 def pools(rng):
-    for rank, ceil_mode, _ in itertools.product((1, 2, 3), (0, 1), range(4)):
-        x = floats(rng, 2, 3, *rng.integers(5, 9, rank))
+    # A large input is pooled without a padded copy.
+    for rank, ceil_mode, channels in itertools.product((1, 2, 3), (0, 1), (3, 3, 3, 3, 0, 0)):
+        x = floats(rng, 2, channels or 20_000 // 5**rank, *rng.integers(5, 9, rank))
         shared = {
             "kernel_shape": rng.integers(2, 4, rank).tolist(),
             "strides": rng.integers(1, 4, rank).tolist(),
@@ -119,6 +120,7 @@ def slices(rng):
         yield case("Slice", x, [start], [end], [-1], [step])
     for mode in ("constant", "edge", "reflect", "wrap"):
         yield case("Pad", x, [1, 2, 0, 1], mode=mode)
+        yield case("Pad", floats(rng, 3, 3, 4, 5), rng.integers(1, 3, 8), mode=mode)
         yield case("Pad", x, [2, -1, -1, 2] if mode == "constant" else [0, -1, 0, 2], mode=mode)
     yield case("Tile", x, [0, 2])
     yield case("Softmax", floats(rng, 2, 3, 4), axis=1, opset=11)
