@@ -25,9 +25,9 @@ set_source_files_properties(${vector_sources} TARGET_DIRECTORY roost PROPERTIES 
 target_link_libraries(roost PRIVATE absl::function_ref PkgConfig::highway ${CMAKE_DL_LIBS})
 
 target_sources(roost PRIVATE
-  cpu/products.cpp cpu/products/attention.cpp cpu/products/depthwise.cpp cpu/products/gemm.cpp
-  cpu/products/geometry.cpp cpu/products/onednn.cpp cpu/products/routines.cpp
-  cpu/products/winograd.cpp)
+  cpu/products.cpp cpu/products/attention.cpp cpu/products/depthwise.cpp
+  cpu/products/doubles.cpp cpu/products/gemm.cpp cpu/products/geometry.cpp
+  cpu/products/onednn.cpp cpu/products/routines.cpp cpu/products/winograd.cpp)
 set_source_files_properties(cpu/products/routines.cpp cpu/products/winograd.cpp
   TARGET_DIRECTORY roost
   PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-math-errno;-fno-trapping-math")

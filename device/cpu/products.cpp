@@ -2,6 +2,7 @@
 #include "device/cpu/products.hpp"
 
 #include "device/cpu/products/convolutions.hpp"
+#include "device/cpu/products/doubles.hpp"
 #include "device/cpu/products/gemm.hpp"
 #include "device/cpu/products/onednn.hpp"
 
@@ -74,7 +75,7 @@ Product product_of(const kernel::Conv& conv) {
 kernel::Abilities product_abilities() {
   using enum kernel::Activation;
   const std::vector activations{none, relu, gelu, gelu_tanh};
-  std::vector matmul{DType::float32};
+  std::vector matmul{DType::float32, DType::float64};
   if (products::multiplies_bfloat16()) matmul.push_back(DType::bfloat16);
   return {.matmul = matmul,
           .conv = {DType::float32},
@@ -86,6 +87,7 @@ kernel::Abilities product_abilities() {
 
 kernel::SharedCompiled compile_matmul(const kernel::Matmul& matmul, unsigned threads) {
   const Product product = product_of(matmul);
+  if (matmul.a.dtype == DType::float64) return products::compile_float64(product, threads);
   return matmul.a.dtype == DType::float32
              ? products::compile_product(product, threads)
              : products::compile_bfloat16(product, matmul.out.dtype, threads);

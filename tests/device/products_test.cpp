@@ -70,7 +70,7 @@ double activate(Activation activation, double x) {
 }
 
 double unit_of(DType dtype) {
-  return dtype == float32 ? 0 : dtype == DType::float16 ? 0x1p-10 : 0x1p-7;
+  return size_of(dtype) > 2 ? 0 : dtype == DType::float16 ? 0x1p-10 : 0x1p-7;
 }
 
 /// A device on which each argument lies between guard bytes, which read as NaN.
@@ -128,6 +128,7 @@ class Rig {
       const kernel::Launch pack{&packing->packer, both, nullptr};
       device_.launch({&pack, 1}, nullptr);
       pointers[1] = both[1];
+      if (packing->unpack) check_unpacking(*packing, both[1], arguments[1]);
     }
     void* workspace = buffers.emplace_back(guarded(compiled->workspace_bytes)).data;
     const kernel::Launch launch{&compiled, pointers, workspace};
@@ -159,6 +160,17 @@ class Rig {
   static Values to_values(const Tensor& tensor) {
     const Tensor wide = tensor.as(float32);
     return {wide.values<float>().begin(), wide.values<float>().end()};
+  }
+
+  /// Each element must go back to its own place, and none to the gaps between rows.
+  void check_unpacking(const kernel::Compiled::Packing& packing, const void* data,
+                       const Argument& operand) {
+    std::vector<std::byte> packed(packing.bytes);
+    device_.download(packed.data(), data, packed.size());
+    device_.wait();
+    Tensor back = Tensor(operand.values).as(operand.dtype);
+    packing.unpack(packed.data(), back.data());
+    BOOST_REQUIRE(to_values(back) == operand.values);
   }
 
   Guarded guarded(std::size_t bytes, std::size_t shift = 0) {
@@ -246,7 +258,7 @@ void check_random_matmul(Rig& rig, const Shape& batch, Index m, Index n, Index k
   shape.insert(shape.end(), {m, n});
   const kernel::Matmul matmul{random_matrix(rig, dtype, batch, m, k, false),
                               random_matrix(rig, dtype, batch, k, n, is_stored),
-                              dense(shape, rig.flip() ? dtype : float32),
+                              dense(shape, rig.flip() || size_of(dtype) > 2 ? dtype : float32),
                               rig.epilogue(rig.abilities().matmul_activations), is_stored};
   check(rig, matmul, operands_for(rig, matmul.a, matmul.b, matmul.out, matmul.epilogue));
 }
@@ -420,7 +432,7 @@ ON_EVERY_DEVICE(stored_3_by_3_filters_are_right_at_every_edge) {
   Rig rig(device);
   for (int round = 0; round < 16; ++round) {
     const auto slide = [&] { return Slide{3, 1, 1, rig.pick(0, 4), rig.pick(0, 2)}; };
-    const Shape x{rig.pick(1, 3), rig.pick(1, 12), rig.pick(1, 12), 16 * rig.pick(1, 3)};
+    const Shape x{rig.pick(1, 3), rig.pick(1, 12), rig.pick(1, 12), 16 * rig.pick(1, 9)};
     const Index filters = 16 * rig.pick(1, 6);
     kernel::Conv conv = conv_of(x, filters, {slide(), slide()});
     conv.w_is_stored = true;
@@ -430,9 +442,12 @@ ON_EVERY_DEVICE(stored_3_by_3_filters_are_right_at_every_edge) {
 
 ON_EVERY_DEVICE(an_extreme_pixel_reaches_only_the_windows_that_hold_it) {
   Rig rig(device);
-  kernel::Conv conv = conv_of({1, 5, 5, 16}, 16, {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}});
-  conv.w_is_stored = true;
-  for (const float extreme : {1e30F, infinity, nan}) {
+  for (int round = 0; round < 6; ++round) {
+    // The filters of few tiles and those of many are kept in different forms.
+    const Index images = round < 3 ? 1 : 7;
+    const float extreme = std::array{1e30F, infinity, nan}[round % 3];
+    kernel::Conv conv = conv_of({images, 5, 5, 16}, 16, {{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}});
+    conv.w_is_stored = true;
     Operands operands = operands_for(rig, conv.x, conv.w, conv.out, {});
     // With weights of one size, the extreme term is a measure of the rounding.
     for (float& weight : operands[1].values)

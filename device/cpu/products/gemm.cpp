@@ -27,7 +27,6 @@ Index dot_depth(Index k) {
   return depth;
 }
 
-/// A packed `b` is a sequence of panels, each of which is dense and `k` rows long.
 class Packer final : public Tiled {
  public:
   explicit Packer(const Product& product) : Tiled(1, 0), product_(product) {}
@@ -52,6 +51,19 @@ class Packer final : public Tiled {
     });
   }
 
+  void unpack(const float* packed, float* operand) const {
+    const Layout& b = product_.b;
+    for (Index matrix = 0; matrix < matrices(); ++matrix) {
+      for (Index first = 0; first < product_.n; first += routines().panel) {
+        const Index columns = std::min(routines().panel, product_.n - first);
+        float* to = operand + b.offset({0, matrix}) + first * b.column;
+        for (Index k = 0; k < product_.k; ++k, packed += round_up(columns, routines().lanes)) {
+          for (Index j = 0; j < columns; ++j) to[k * b.row + j * b.column] = packed[j];
+        }
+      }
+    }
+  }
+
  private:
   Product product_;
 };
@@ -67,12 +79,9 @@ class Gemm final : public Tiled {
     description = fmt::format("{} product{} in blocks of {}x{}x{}", names[int(method_)],
                               product.windows ? " of windows" : "", rows_, columns_, depth_);
     if (method_ != Method::packed) return;
-    const auto packer = std::make_shared<Packer>(product);
-    matrix_size_ = packer->matrices() == 1 ? 0 : packer->matrix_size();
-    packing = {
-        fmt::format("panels of {}: {}x{}x{} by {},{},{}", routines().panel, packer->matrices(),
-                    product.k, product.n, product.b.batch[1], product.b.row, product.b.column),
-        packer->matrices() * packer->matrix_size() * sizeof(float), packer};
+    packing = panel_packing(product);
+    const Packer packer(product);
+    matrix_size_ = packer.matrices() == 1 ? 0 : packer.matrix_size();
   }
 
   void run(Workers& workers, Arguments arguments, void* workspace,
@@ -226,6 +235,18 @@ class Gemm final : public Tiled {
 };
 
 }  // namespace
+
+kernel::Compiled::Packing panel_packing(const Product& product) {
+  const auto packer = std::make_shared<Packer>(product);
+  const Index matrix_stride = packer->matrices() == 1 ? 0 : product.b.batch[1];
+  return {
+      fmt::format("panels of {}: {}x{}x{} by {},{},{}", best_routines().panel, packer->matrices(),
+                  product.k, product.n, matrix_stride, product.b.row, product.b.column),
+      packer->matrices() * packer->matrix_size() * sizeof(float), packer,
+      [packer](const std::byte* packed, std::byte* operand) {
+        packer->unpack(reinterpret_cast<const float*>(packed), reinterpret_cast<float*>(operand));
+      }};
+}
 
 kernel::SharedCompiled compile_product(const Product& product, unsigned threads) {
   return std::make_shared<Gemm>(product, threads);

@@ -33,6 +33,9 @@ struct Product {
   [[nodiscard]] double work() const { return 1.0 * batch[0] * batch[1] * (m + 8) * (n + 8) * k; }
 };
 
+/// Keeps `b` as a sequence of panels, each of which is dense and `k` rows long.
+kernel::Compiled::Packing panel_packing(const Product& product);
+
 kernel::SharedCompiled compile_product(const Product& product, unsigned threads);
 
 }  // namespace roost::cpu::products

@@ -22,14 +22,16 @@ namespace {
 #include "device/cpu/lanes.inl"
 #include "device/cpu/products/rows.inl"
 #include "device/cpu/products/tiles.inl"
+#include "device/cpu/products/doubles.inl"
 #include "device/cpu/products/windows.inl"
 // clang-format on
 
 }  // namespace
 
 void fill_routines(Routines* routines) {
-  *routines = {lanes,         panel,   multiply, dot,       copy,   finish,
-               finish_narrow, stencil, soften,   normalise, spread, collect};
+  *routines = {lanes,  panel,         multiply, dot,          copy,
+               finish, finish_narrow, stencil,  soften,       normalise,
+               spread, spread_taps,   collect,  double_lanes, multiply_doubles};
 }
 
 }  // namespace roost::cpu::products::HWY_NAMESPACE

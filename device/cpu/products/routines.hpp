@@ -56,6 +56,17 @@ struct Block {
   Index upcoming_count = 0;
 };
 
+/// Adds [rows, depth] times [depth, width] to dense `sums`. `width` is whole vectors, and at most
+/// as many as a panel has.
+struct DoubleBlock {
+  const double* a;
+  Index a_row, a_column;
+  const double* b;
+  Index b_row;
+  Index rows, width, depth;
+  double* sums;
+};
+
 /// Where one position of a window lies in the input, and its first row of weights.
 struct Tap {
   const float* x;
@@ -109,10 +120,15 @@ struct Routines {
   /// Winograd's transform of 4 by 4 pixels of whole vectors, to 16 planes.
   void (*spread)(const std::array<const float*, 16>& pixels, Index channels, float* planes,
                  Index plane);
+  /// The same for `count` filter weights of each of 3 by 3 taps.
+  void (*spread_taps)(const float* taps, Index tap, Index count, float* planes, Index plane);
   /// From 16 planes back to the first `rows` by `columns` of 2 by 2 pixels, whose second row is
   /// `line` pixels on. Returns whether all sums were finite.
   bool (*collect)(const float* planes, Index plane, Index channels, Index rows, Index columns,
                   Index line, const Output& out);
+
+  Index double_lanes;
+  void (*multiply_doubles)(const DoubleBlock& block);
 
   /// Copies to dense rows of whole vectors.
   View pack(View from, Index rows, Index columns, float* to) const;

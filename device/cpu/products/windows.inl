@@ -87,6 +87,29 @@ void spread(const std::array<const float*, 16>& pixels, Index channels, float* p
   }
 }
 
+HWY_INLINE std::array<Floats, 4> spread_tap_line(Floats a, Floats b, Floats c) {
+  const Floats half = hn::Set(floats, 0.5F);
+  const Floats ends = hn::MulAdd(a, half, hn::Mul(c, half));
+  return {a, hn::MulAdd(b, half, ends), hn::NegMulAdd(b, half, ends), c};
+}
+
+void spread_taps(const float* taps, Index tap, Index count, float* planes, Index plane) {
+  for (Index e = 0; e < count; e += lanes) {
+    std::array<std::array<Floats, 4>, 3> rows;
+#pragma GCC unroll 3
+    for (Index i = 0; i < 3; ++i) {
+      const float* row = taps + 3 * i * tap + e;
+      rows[i] = spread_tap_line(load(row), load(row + tap), load(row + 2 * tap));
+    }
+#pragma GCC unroll 4
+    for (Index j = 0; j < 4; ++j) {
+      const auto column = spread_tap_line(rows[0][j], rows[1][j], rows[2][j]);
+#pragma GCC unroll 4
+      for (Index i = 0; i < 4; ++i) store(column[i], planes + (4 * i + j) * plane + e);
+    }
+  }
+}
+
 HWY_INLINE std::array<Floats, 2> collect_line(Floats a, Floats b, Floats c, Floats d) {
   return {hn::Add(hn::Add(b, c), a), hn::Sub(hn::Sub(b, c), d)};
 }

@@ -6,13 +6,17 @@
 #include <fmt/core.h>
 
 #include "device/cpu/products/convolutions.hpp"
-#include "device/cpu/products/geometry.hpp"
+#include "device/cpu/products/gemm.hpp"
 #include "device/cpu/products/tiled.hpp"
 
 namespace roost::cpu::products {
 namespace {
 
 constexpr Index planes = 16;
+/// With up to this many tiles the time goes on reading the weights, of which there are 9 for 16
+/// transformed ones. So they are kept as they are, and transformed a few channels at a time.
+constexpr Index few_tiles = 54;
+constexpr Index channels_at_once = 64;
 
 /// Packed weights are [panel of filters][plane][channel][filter].
 class WeightTransform final : public Tiled {
@@ -23,30 +27,16 @@ class WeightTransform final : public Tiled {
   void run(Workers& workers, Arguments arguments, void* /*workspace*/,
            Faults& /*faults*/) const override {
     workers.run(filters_, routines().panel, [&](Index begin, Index end, auto) {
-      const Index plane = channels_ * (end - begin);
+      const Index width = end - begin;
       const float* from = static_cast<const float*>(arguments[0]) + begin * 9 * channels_;
       float* to = static_cast<float*>(arguments[1]) + begin * planes * channels_;
-      for (Index tap = 0; tap < 9; ++tap) {
-        routines().pack({from + tap * channels_, 1, 9 * channels_}, channels_, end - begin,
-                        to + (tap / 3 * 4 + tap % 3) * plane);
-      }
-      for (Index row = 0; row < 3; ++row) widen(to + 4 * row * plane, plane);
-      widen(to, 4 * plane);
+      // Each vector's taps are all read before its planes overwrite them.
+      routines().pack({from, 1, 9 * channels_}, 9 * channels_, width, to);
+      routines().spread_taps(to, channels_ * width, channels_ * width, to, channels_ * width);
     });
   }
 
  private:
-  /// Turns three arrays of taps into the four of the transform.
-  static void widen(float* taps, Index size) {
-    for (float* a = taps; a < taps + size; ++a) {
-      const float ends = a[0] / 2 + a[2 * size] / 2;
-      const float middle = a[size] / 2;
-      a[3 * size] = a[2 * size];
-      a[size] = ends + middle;
-      a[2 * size] = ends - middle;
-    }
-  }
-
   Index channels_, filters_;
 };
 
@@ -67,9 +57,16 @@ class Winograd final : public Tiled {
     // An odd number of cache lines, so that the planes do not all meet in one set of the cache.
     input_plane_ = round_up(block_ * channels, 32) + 16;
     sum_plane_ = round_up(block_ * routines().panel, 32) + 16;
-    const Index scratch = planes * (input_plane_ + sum_plane_) + channels * routines().panel;
+    weight_plane_ = channels_at_once * routines().panel + 16;
+    const Index scratch = planes * (input_plane_ + sum_plane_) +
+                          (transforms() ? planes * weight_plane_ : channels * routines().panel);
     set_items(ceil_div(tiles_, block_) * panels_, scratch, channels);
     description = fmt::format("Winograd convolution in blocks of {} tiles", block_);
+    if (transforms()) {
+      packing =
+          panel_packing({.n = geometry.filters, .k = 9 * channels, .b = {{}, 1, 9 * channels}});
+      return;
+    }
     packing = {
         fmt::format("Winograd panels of {}: {}x{}", routines().panel, channels, geometry.filters),
         planes * channels * geometry.filters * sizeof(float),
@@ -84,14 +81,19 @@ class Winograd final : public Tiled {
       const Index first = item / panels_ * block_;
       const Index filter = item % panels_ * routines().panel;
       const auto* weights = static_cast<const float*>(arguments[1]);
-      const Item work{.tiles = {first, std::min(tiles_, first + block_)},
-                      .width = std::min(routines().panel, geometry_.filters - filter),
-                      .weights = weights + filter * planes * geometry_.channels,
-                      .out = output_of(arguments, geometry_.filters, activation_).at(0, filter),
-                      .inputs = thread.scratch,
-                      .sums = thread.scratch + planes * input_plane_};
+      const Item work{
+          .tiles = {first, std::min(tiles_, first + block_)},
+          .width = std::min(routines().panel, geometry_.filters - filter),
+          .weights = weights + filter * (transforms() ? 9 : planes) * geometry_.channels,
+          .out = output_of(arguments, geometry_.filters, activation_).at(0, filter),
+          .inputs = thread.scratch,
+          .sums = thread.scratch + planes * input_plane_};
       if (std::exchange(thread.holds, first) != first) spread(input, work);
-      multiply(work, item % panels_ + 1 == panels_ ? weights : nullptr);
+      if (transforms()) {
+        transform_and_multiply(work);
+      } else {
+        multiply(work, item % panels_ + 1 == panels_ ? weights : nullptr);
+      }
       if (collect(work)) return;
       sum_directly(input, work);
       thread.holds = -1;
@@ -140,6 +142,7 @@ class Winograd final : public Tiled {
            column * columns.x_stride;
   }
 
+  [[nodiscard]] bool transforms() const { return tiles_ <= few_tiles; }
   [[nodiscard]] Index line() const { return geometry_.axes[2].out; }
   [[nodiscard]] Index rows_at(Corner at) const {
     return std::min<Index>(2, geometry_.axes[1].out - at.row);
@@ -176,6 +179,30 @@ class Winograd final : public Tiled {
     }
   }
 
+  void transform_and_multiply(const Item& item) const {
+    const Index channels = geometry_.channels;
+    const Index tap = channels * item.width;
+    float* weights = item.sums + planes * sum_plane_;
+    for (Index first = 0; first < channels; first += channels_at_once) {
+      const Index depth = std::min(channels_at_once, channels - first);
+      const Index size = depth * item.width;
+      const float* taps = item.weights + first * item.width;
+      routines().spread_taps(taps, tap, size, weights, weight_plane_);
+      const float* next = taps + size + (first + depth == channels ? 8 * tap : 0);
+      for (Index plane = 0; plane < planes; ++plane) {
+        // Two planes fetch each of the next taps, but for the ninth.
+        routines().multiply({.a = {item.inputs + plane * input_plane_ + first, channels, 1},
+                             .b = {weights + plane * weight_plane_, item.width, 1},
+                             .rows = item.tiles.size(),
+                             .columns = item.width,
+                             .depth = depth,
+                             .out = {item.sums + plane * sum_plane_, item.width, first > 0},
+                             .upcoming = next + plane / 2 * tap + plane % 2 * size / 2,
+                             .upcoming_count = size / 2});
+      }
+    }
+  }
+
   [[nodiscard]] bool collect(const Item& item) const {
     bool is_finite = true;
     for_each_tile(item.tiles, [&](Index tile, Corner at) {
@@ -200,9 +227,11 @@ class Winograd final : public Tiled {
 
   void sum_directly(Input input, const Item& item) const {
     const Index channels = geometry_.channels;
-    float* weights = item.sums + planes * sum_plane_;
+    const Index size = channels * item.width;
+    float* recovered = item.sums + planes * sum_plane_;
     for (Index tap = 0; tap < 9; ++tap) {
-      recover(item.weights, channels * item.width, tap / 3, tap % 3, weights);
+      if (!transforms()) recover(item.weights, size, tap / 3, tap % 3, recovered);
+      const float* weights = transforms() ? item.weights + tap * size : recovered;
       for_each_tile(item.tiles, [&](Index tile, Corner at) {
         for (Index i = 0; i < 4; ++i) {
           std::copy_n(pixel(input, at, i / 2 + tap / 3, i % 2 + tap % 3), channels,
@@ -227,7 +256,7 @@ class Winograd final : public Tiled {
   Geometry geometry_;
   kernel::Activation activation_;
   Index high_, wide_, tiles_, panels_;
-  Index block_, input_plane_, sum_plane_;
+  Index block_, input_plane_, sum_plane_, weight_plane_;
 };
 
 }  // namespace
