@@ -18,11 +18,34 @@ std::chrono::nanoseconds estimate_preparing(const PutGraph& put) {
 /// The weights may borrow from `imported`.
 graph::Prepared prepare(const PutGraph& put, GraphSpec& imported) {
   const auto* model = std::get_if<OnnxModel>(&put.graph);
-  if (model != nullptr) imported = graph::import_onnx({model->bytes.data(), model->bytes.bytes()});
+  if (model != nullptr) imported = graph::import_onnx(model->bytes);
   graph::Prepared prepared = graph::prepare(
       put.name, model != nullptr ? imported : std::get<GraphSpec>(put.graph), put.options);
   prepared.record.index_fields();
   return prepared;
+}
+
+/// The disk comes first, since the device may use the weights up.
+Later<Failure> store_weights(Steps& steps, Rebinding& change, std::vector<Upload>& weights,
+                             const Ticket& ticket) {
+  const Record& graph = *change.after;
+  const bool is_large = graph.field_bytes() > ahead_bytes;
+  for (Upload& weight : weights) {
+    weight.is_expendable = weight.is_expendable && is_large;
+    if (graph.durable) change.data.push_back(weight.values);
+  }
+  if (graph.durable && is_large) {
+    const auto written = write_ahead(steps, change);
+    const Failure refused = co_await written;
+    if (refused) co_return refused;
+  }
+  const Chore chore{device_index(steps.parts().stores, graph.devices[0]),
+                    std::chrono::nanoseconds(graph.field_bytes() / 4), [&](Store& store) {
+                      if (ticket.is_over()) throw timed_out(ticket.request());
+                      store.add_weights(graph, weights);
+                    }};
+  const auto stored = steps.perform(chore);
+  co_return co_await stored;
 }
 
 /// Runs an example as if `graph` had its name already.
@@ -73,11 +96,8 @@ Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish fin
   if (failure) co_return finish(*failure);
 
   const SharedRecord graph = changes[0].after;
-  const auto weights = std::make_shared<const Request>(Put{put.name, std::move(prepared.weights)});
-  changes[0].data = tensors_of(std::get<Put>(*weights).value);
-  const auto stored = steps.ask(errands_for(weights, graph, Step::whole, ticket));
-  const std::vector<Answer> answers = co_await stored;
-  failure = first_failure(answers);
+  const auto stored = store_weights(steps, changes[0], prepared.weights, *ticket);
+  failure = co_await stored;
   for (std::size_t i = 0; i < options.warm.size() && !failure; ++i) {
     const auto warmed = warm(steps, executor, graph, options.warm[i], *ticket);
     const Failure refused = co_await warmed;

@@ -10,9 +10,6 @@
 namespace roost {
 namespace {
 
-/// More data than this goes to disk ahead of its record.
-constexpr std::size_t ahead_bytes = std::size_t{1} << 20;
-
 void check_version(const std::string& name, const Record* record,
                    std::optional<std::uint64_t> expected) {
   const std::uint64_t version = record != nullptr ? record->version : 0;
@@ -108,37 +105,31 @@ Later<Failure> free_object(Steps& steps, SharedRecord record) {
   co_return co_await forgotten;
 }
 
-Later<Failure> write_ahead(Steps& steps, Binding binding) {
-  const std::chrono::nanoseconds estimate(3 * binding.record->field_bytes());
-  return steps.run(estimate, [disk = steps.parts().disk, binding = std::move(binding)] {
-    try {
-      disk->write_ahead(binding);
-    } catch (...) {
-      disk->discard(binding.record->version);
-      throw;
+Later<Failure> discard_written_ahead(Steps& steps, const std::vector<Rebinding>& changes) {
+  if (std::ranges::none_of(changes, &Rebinding::is_written_ahead)) co_return std::nullopt;
+  const auto discarded = steps.run(std::chrono::seconds(1), [&] {
+    for (const Rebinding& change : changes) {
+      if (change.is_written_ahead) steps.parts().disk->discard(change.after->version);
     }
   });
+  co_return co_await discarded;
 }
 
-Later<Failure> log_changes(Steps& steps, std::vector<Rebinding>& changes) {
+Later<Failure> log_changes(Steps& steps, std::vector<Rebinding>& changes, Failure failure) {
   Transaction log;
-  Failure failure;
-  std::vector<std::uint64_t> written_ahead;
   std::size_t logged_bytes = 0;
   for (std::size_t i = 0; i < changes.size() && !failure; ++i) {
     const SharedRecord& before = changes[i].before;
     const SharedRecord& after = changes[i].after;
     if (before && before->durable) log.emplace_back(Removal{before});
     if (!after || !after->durable) continue;
-    Binding binding{after, std::move(changes[i].data)};
-    if (logged_bytes + after->field_bytes() > ahead_bytes) {
-      const auto written = write_ahead(steps, std::exchange(binding, Binding{after}));
-      failure = co_await written;
-      if (!failure) written_ahead.push_back(after->version);
-    } else {
+    if (logged_bytes + after->field_bytes() <= ahead_bytes) {
       logged_bytes += after->field_bytes();
+    } else if (!changes[i].is_written_ahead) {
+      const auto written = write_ahead(steps, changes[i]);
+      failure = co_await written;
     }
-    log.emplace_back(std::move(binding));
+    log.emplace_back(Binding{after, std::move(changes[i].data)});
   }
   const bool is_tried = !failure && !log.empty();
   if (is_tried) {
@@ -149,10 +140,8 @@ Later<Failure> log_changes(Steps& steps, std::vector<Rebinding>& changes) {
   }
 
   // After any other failure the records may be on disk, and then need their data.
-  if (failure && (!is_tried || failure->kind() == ErrorKind::exhausted) && !written_ahead.empty()) {
-    const auto discarded = steps.run(std::chrono::seconds(1), [&] {
-      for (const std::uint64_t version : written_ahead) steps.parts().disk->discard(version);
-    });
+  if (failure && (!is_tried || failure->kind() == ErrorKind::exhausted)) {
+    const auto discarded = discard_written_ahead(steps, changes);
     co_await discarded;
   }
   co_return failure;
@@ -160,7 +149,7 @@ Later<Failure> log_changes(Steps& steps, std::vector<Rebinding>& changes) {
 
 void take_effect(const NodeParts& node, const std::vector<Rebinding>& changes) {
   std::vector<SharedRecord> bound;
-  for (const auto& [before, after, data] : changes) {
+  for (const auto& [before, after, data, is_written_ahead] : changes) {
     if (before) node.meters.close(*before);
     if (after) node.meters.open(*after);
     after ? bound.push_back(after) : node.directory.unbind(before->name);
@@ -188,11 +177,18 @@ Rebinding plan_put(Steps& steps, Record after, const PutOptions& options) {
   return {before, complete(steps, std::move(after))};
 }
 
+Later<Failure> write_ahead(Steps& steps, Rebinding& change) {
+  change.is_written_ahead = true;
+  const std::chrono::nanoseconds estimate(3 * change.after->field_bytes());
+  return steps.run(estimate, [disk = steps.parts().disk,
+                              binding = Binding{change.after, std::exchange(change.data, {})}] {
+    disk->write_ahead(binding);
+  });
+}
+
 Later<Failure> commit(Steps& steps, std::vector<Rebinding> changes, Failure failure) {
-  if (!failure) {
-    const auto logged = log_changes(steps, changes);
-    failure = co_await logged;
-  }
+  const auto logged = log_changes(steps, changes, failure);
+  failure = co_await logged;
   if (!failure) take_effect(steps.parts(), changes);
   std::vector<SharedRecord> unused;
   for (const Rebinding& change : changes) {

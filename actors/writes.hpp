@@ -13,10 +13,17 @@ struct Rebinding {
   SharedRecord after;
   /// The fields of `after`, for the disk.
   std::vector<AnyTensor> data;
+  bool is_written_ahead = false;
 };
 
 /// Checks that `after` may replace what its name holds, and gives it its version, place and device.
 Rebinding plan_put(Steps& steps, Record after, const PutOptions& options);
+
+/// More data than this goes to disk ahead of its record.
+inline constexpr std::size_t ahead_bytes = std::size_t{1} << 20;
+
+/// Takes the data of a durable `after` to disk ahead of its record. `commit` must follow.
+Later<Failure> write_ahead(Steps& steps, Rebinding& change);
 
 /// Logs changes whose new objects are on their devices, lets all take effect together, and frees
 /// the old objects. After a `failure`, or if that fails, it frees the new ones instead.

@@ -90,6 +90,7 @@ struct Work {
   std::vector<kernel::SharedCompiled> compiled;
   std::vector<Summary> summaries;
   Hash hash{};
+  Unpack unpack;
 
   int add_block(Block block) {
     draft.blocks.push_back(std::move(block));
@@ -153,6 +154,13 @@ Work packing_recipe(const std::map<std::size_t, Work>& recipes, const Block& fee
   recipe.add_packing(packing, {from, offset_bytes},
                      recipe.add_block({Block::Kind::output, packing.bytes}), {});
   recipe.hash = hash_of(recipe.hash, offset_bytes, operand.shape, operand.strides, packing.layout);
+  // No element is twice in an operand, so one of this size has them all.
+  if (byte_size(operand.dtype, operand.shape) != feed.bytes) {
+    recipe.unpack = nullptr;
+  } else {
+    recipe.unpack = earlier != recipes.end() ? chain(packing.unpack, feed.bytes, recipe.unpack)
+                                             : packing.unpack;
+  }
   return recipe;
 }
 
@@ -244,13 +252,14 @@ Routine finish(Work work, const DeviceTraits& device) {
 
 }  // namespace
 
-void assemble(Stage& stage, Draft draft, std::map<std::size_t, std::pair<Draft, Hash>> recipes,
+void assemble(Stage& stage, Draft draft, std::map<std::size_t, DraftRecipe> recipes,
               std::size_t next_feed, Device& device) {
   Work main{std::move(draft)};
   std::map<std::size_t, Work> prepared;
   std::vector<Work*> works{&main};
   for (auto& [feed, recipe] : recipes) {
-    works.push_back(&(prepared[feed] = {std::move(recipe.first), {}, {}, recipe.second}));
+    prepared[feed] = {std::move(recipe.draft), {}, {}, recipe.hash, std::move(recipe.unpack)};
+    works.push_back(&prepared[feed]);
   }
   compile_all(works, device.compiler());
   add_packings(main, prepared, next_feed);
@@ -262,8 +271,9 @@ void assemble(Stage& stage, Draft draft, std::map<std::size_t, std::pair<Draft, 
       stage.reads.push_back(input);
     } else if (!stage.recipes.contains(input)) {
       const Hash hash = found->second.hash;
-      Recipe& recipe =
-          stage.recipes[input] = {finish(std::move(found->second), device.traits()), hash};
+      Unpack unpack = std::move(found->second.unpack);
+      Recipe& recipe = stage.recipes[input] = {finish(std::move(found->second), device.traits()),
+                                               hash, std::move(unpack)};
       stage.reads.insert(stage.reads.end(), recipe.routine.inputs.begin(),
                          recipe.routine.inputs.end());
     }

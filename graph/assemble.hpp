@@ -5,9 +5,16 @@
 
 namespace roost::graph {
 
-/// `recipes` has a draft, with the hash of its formula, for each feed that is a prepared weight.
+/// A `Recipe` before it is compiled.
+struct DraftRecipe {
+  Draft draft;
+  Hash hash;
+  Unpack unpack;
+};
+
+/// `recipes` has one for each feed that is a prepared weight.
 /// `next_feed` is the first number that no feed has.
-void assemble(Stage& stage, Draft draft, std::map<std::size_t, std::pair<Draft, Hash>> recipes,
+void assemble(Stage& stage, Draft draft, std::map<std::size_t, DraftRecipe> recipes,
               std::size_t next_feed, Device& device);
 
 }  // namespace roost::graph

@@ -78,9 +78,9 @@ class Compilation {
     const ScheduleOptions options{
         target_.optimize, [&](std::size_t feed) { return feeds_[feed].is_stored; },
         [&](std::int32_t step) { return precision_of(step) != Precision::float32; }};
-    std::map<std::size_t, std::pair<Draft, Hash>> recipes;
+    std::map<std::size_t, DraftRecipe> recipes;
     for (const auto& [feed, formula] : formulas) {
-      recipes[feed] = {schedule(formula, options), hash_formula(formula)};
+      recipes[feed] = {schedule(formula, options), hash_formula(formula), invert(formula)};
     }
     assemble(stage, schedule(part.ir, options), std::move(recipes), feeds_.size(),
              target_.stores[part.device]->device());

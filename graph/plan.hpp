@@ -3,6 +3,7 @@
 
 #include "device/compiler.hpp"
 #include "graph/lower.hpp"
+#include "graph/unpack.hpp"
 
 namespace roost::graph {
 
@@ -47,6 +48,8 @@ struct Recipe {
   Routine routine;
   /// Says what is done to the routine's inputs, and nothing of which tensors those are.
   Hash hash;
+  /// Set if the routine has one input, and loses nothing of it.
+  Unpack unpack;
 };
 
 /// A routine for `each` rows is repeated over the request's inputs and the outputs, which have

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/convert.hpp"
+#include "core/expendable.hpp"
 #include "core/text.hpp"
 #include "graph/check.hpp"
 #include "graph/program.hpp"
@@ -138,7 +139,9 @@ Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOpti
 
   Prepared prepared{std::move(record)};
   for (const std::size_t place : places) {
-    prepared.weights.push_back({spec.constants[place].name, spec.constants[place].value});
+    const Tensor& weight = spec.constants[place].value;
+    const bool is_last_copy = is_expendable(weight);
+    prepared.weights.push_back({weight, is_last_copy});
   }
   return prepared;
 }

@@ -1,14 +1,14 @@
 // Turns the graph that a user sent into what a node keeps.
 #pragma once
 
-#include "store/record.hpp"
+#include "store/tensor_store.hpp"
 
 namespace roost::graph {
 
 /// A graph as it is stored: a record of kind `graph`, whose fields are its weights.
 struct Prepared {
   Record record;
-  Tuple weights;
+  std::vector<Upload> weights;
 };
 
 /// Checks `spec` as far as that is possible without inputs, and fills in the record but for its
@@ -19,7 +19,7 @@ Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOpti
 /// The names that the nodes of a graph read, search or call, each once.
 Strings names_used(const GraphSpec& spec);
 
-/// The bytes of a whole ONNX file. See roost/onnx.hpp.
-GraphSpec import_onnx(std::span<const std::byte> bytes);
+/// The bytes of a whole ONNX file. See roost/onnx.hpp. If they are expendable, they are used up.
+GraphSpec import_onnx(const Tensor& file);
 
 }  // namespace roost::graph

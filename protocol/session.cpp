@@ -10,6 +10,7 @@
 #include <set>
 #include <utility>
 
+#include "core/expendable.hpp"
 #include "core/fail.hpp"
 #include "device/gpu_memory.hpp"
 #include "protocol/answer.hpp"
@@ -19,6 +20,17 @@
 
 namespace roost::protocol {
 namespace {
+
+/// What has come over the wire is the node's alone.
+void hand_over_weights(PutGraph& put) {
+  if (auto* model = std::get_if<OnnxModel>(&put.graph)) {
+    model->bytes = as_private(std::move(model->bytes));
+    return;
+  }
+  for (Constant& constant : std::get<GraphSpec>(put.graph).constants) {
+    constant.value = as_private(std::move(constant.value));
+  }
+}
 
 using capnp::DynamicStruct;
 using Context = capnp::CallContext<DynamicStruct, DynamicStruct>;
@@ -147,6 +159,7 @@ class Session final : public capnp::DynamicCapability::Server {
     Request request = decode_request(method.getOrdinal(), context.getParams(), {take, map});
     const Deadline deadline = decode_deadline(context.getParams());
     context.releaseParams();
+    if (auto* put = std::get_if<PutGraph>(&request)) hand_over_weights(*put);
     if (const auto* get = std::get_if<Get>(&request); get && get->options.gpu) {
       need_shared(*get->options.gpu);
     }

@@ -144,7 +144,8 @@ Arguments to_arguments(Inputs& in, Arg given) {
 
 GraphSpec to_spec(Arg graph) {
   if (nb::isinstance<Graph>(graph)) return nb::cast<const Graph&>(graph);
-  return nb::cast<const GraphSpec&>(graph);
+  // A model is loaded for one request, and a node can free weights that only the request has.
+  return std::move(nb::cast<GraphSpec&>(graph));
 }
 
 GraphRef to_reference(Arg graph) {

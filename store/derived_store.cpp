@@ -18,10 +18,21 @@ Held DerivedStore::keep(const DerivedKey& key, Buffer buffer) {
   residency_.list(entry->resident);
   entries_.emplace(key.hash, entry);
   bytes_ += entry->resident.bytes;
+  spare_bytes_ += entry->resident.bytes;
   ++made_;
   const std::lock_guard lock(mutex_);
   for (const std::uint64_t version : key.versions) by_version_.emplace(version, key.hash);
   return hold(entry);
+}
+
+const Resident& DerivedStore::at(const DerivedKey& key) const {
+  return entries_.at(key.hash)->resident;
+}
+
+void DerivedStore::before_dropping(const DerivedKey& key, std::function<void()> rescue) {
+  Entry& entry = *entries_.at(key.hash);
+  entry.rescue = std::move(rescue);
+  spare_bytes_ -= entry.resident.bytes;
 }
 
 void DerivedStore::drop_all(std::uint64_t version) {
@@ -43,9 +54,12 @@ Held DerivedStore::hold(const std::shared_ptr<Entry>& entry) {
 }
 
 void DerivedStore::drop(Hash hash) {
-  const auto gone = entries_.extract(hash);
-  if (gone.empty()) return;
+  const auto found = entries_.find(hash);
+  if (found == entries_.end()) return;
+  if (found->second->rescue) found->second->rescue();
+  const auto gone = entries_.extract(found);
   bytes_ -= gone.mapped()->resident.bytes;
+  if (!gone.mapped()->rescue) spare_bytes_ -= gone.mapped()->resident.bytes;
   const std::lock_guard lock(mutex_);
   for (const std::uint64_t version : gone.mapped()->versions) by_version_.erase({version, hash});
 }

@@ -24,12 +24,18 @@ class DerivedStore {
 
   Held find(const DerivedKey& key);
   Held keep(const DerivedKey& key, Buffer buffer);
+  /// What has just been kept under `key`.
+  [[nodiscard]] const Resident& at(const DerivedKey& key) const;
+  /// `rescue` runs before that is dropped. If it throws, nothing is.
+  void before_dropping(const DerivedKey& key, std::function<void()> rescue);
   /// Drops all that comes from an object.
   void drop_all(std::uint64_t version);
 
   // Safe on any thread.
   [[nodiscard]] bool has_any(std::uint64_t version) const;
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+  /// Of those that need no rescue.
+  [[nodiscard]] std::uint64_t spare_bytes() const { return spare_bytes_; }
   [[nodiscard]] std::uint64_t made() const { return made_; }
 
  private:
@@ -38,6 +44,7 @@ class DerivedStore {
   struct Entry {
     Resident resident;
     std::vector<std::uint64_t> versions;
+    std::function<void()> rescue;
   };
 
   struct Fold {
@@ -53,6 +60,7 @@ class DerivedStore {
   std::set<std::pair<std::uint64_t, Hash>> by_version_;
   mutable std::mutex mutex_;
   std::atomic<std::uint64_t> bytes_ = 0;
+  std::atomic<std::uint64_t> spare_bytes_ = 0;
   std::atomic<std::uint64_t> made_ = 0;
 };
 

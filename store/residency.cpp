@@ -45,7 +45,8 @@ void Residency::touch(Resident& resident) {
 
 void Residency::reclaim() {
   Resident& oldest = *use_order_.front();
-  if (oldest.drop) return std::exchange(oldest.drop, nullptr)();
+  // A copy, since it destroys its owner; unless it throws, and then it is needed again.
+  if (const auto drop = oldest.drop) return drop();
   if (!oldest.host) {
     Tensor copy(DType::uint8, {static_cast<std::int64_t>(oldest.bytes)});
     device_.download(copy.data(), oldest.buffer->data(), oldest.bytes);

@@ -22,6 +22,8 @@ class Resident {
   Resident& operator=(const Resident&) = delete;
   ~Resident();
 
+  [[nodiscard]] bool is_held() const { return holds_ > 0; }
+
   std::size_t bytes = 0;
   std::optional<Buffer> buffer;
   std::optional<Tensor> host;

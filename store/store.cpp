@@ -87,7 +87,8 @@ void Store::load(Disk& disk, const Record& record, std::uint32_t shard) {
     if (record.kind == ObjectKind::ring) return load_ring(disk, record);
     if (record.kind != ObjectKind::table) {
       const Device::Scope scope(*device_);
-      tensors_.add(record, [&](std::size_t field) { return disk.read_field(record, field); });
+      tensors_.add(record,
+                   [&](std::size_t field) { return Upload{disk.read_field(record, field)}; });
       return;
     }
     TableShard* part = nullptr;
@@ -117,7 +118,7 @@ std::chrono::nanoseconds Store::estimate(const ShardCall& call) const {
 std::size_t Store::free_bytes(Place place) const {
   const BufferPool& pool = device_->pool();
   if (place == Place::device) return pool.available_bytes();
-  return pool.budget_bytes() - pool.used_bytes() + derived_.bytes();
+  return pool.budget_bytes() - pool.used_bytes() + derived_.spare_bytes();
 }
 
 DeviceStats Store::stats() const {
@@ -130,7 +131,7 @@ DeviceStats Store::stats() const {
           pool.driver_allocations(),
           device_->traffic().in,
           device_->traffic().out,
-          residency_.evictions(),
+          residency_.evictions() + tensors_.evictions(),
           tensors_.promotions(),
           device_->traffic().sent,
           device_->traffic().received,
@@ -152,7 +153,7 @@ Answer Store::answer(const ShardCall& call) {
           [&](const Put& put) {
             if (const auto* sparse = std::get_if<Sparse>(&put.value)) check_sparse(*sparse);
             const std::vector<AnyTensor> fields = tensors_of(put.value);
-            tensors_.add(record, [&](std::size_t field) { return fields[field]; });
+            tensors_.add(record, [&](std::size_t field) { return Upload{fields[field]}; });
             return Answer{};
           },
           [&](const Get& get) {
@@ -160,9 +161,9 @@ Answer Store::answer(const ShardCall& call) {
           },
           [&](const Info&) { return Answer{info(call)}; },
           [&](const Delete&) {
+            tensors_.remove(record);  // First, so that no weight is unpacked for nothing.
             derived_.drop_all(record.version);
             table_uses_.erase(record.version);
-            tensors_.remove(record);
             rings_.erase(record.version);
             shards_.erase({record.version, call.shard});
             return Answer{};

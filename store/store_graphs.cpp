@@ -32,6 +32,21 @@ Held Store::keep_derived(const DerivedKey& key, Buffer buffer) {
   return derived_.keep(key, std::move(buffer));
 }
 
+void Store::note_packed(const Record& record, std::size_t field, const DerivedKey& key,
+                        Unpack unpack) {
+  // Other tensors are there to be read as they are, too.
+  if (record.kind != ObjectKind::graph) return;
+  if (unpack && tensors_.attach(record, field, derived_.at(key), std::move(unpack))) {
+    derived_.before_dropping(
+        key, [this, version = record.version, field] { tensors_.detach(version, field); });
+  }
+  tensors_.shed(record, field);
+}
+
+void Store::add_weights(const Record& graph, std::span<const Upload> weights) {
+  naming(graph, [&] { tensors_.add(graph, [&](std::size_t field) { return weights[field]; }); });
+}
+
 ShardArrays Store::read_arrays(const Record& record, std::uint32_t shard, const Strings& names) {
   ++table_uses_[record.version].reads;
   return naming(record, [&] {

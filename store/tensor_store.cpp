@@ -4,10 +4,39 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/expendable.hpp"
 #include "core/text.hpp"
 #include "store/row_span.hpp"
 
 namespace roost {
+namespace {
+
+/// Calls `copy(offset, bytes)` until all of `tensor` has been copied.
+template <class Copy>
+void drain(const Tensor& tensor, bool is_expendable, Copy copy) {
+  const std::size_t step = is_expendable ? discard_step_bytes : tensor.bytes();
+  for (std::size_t done = 0; done < tensor.bytes(); done += step) {
+    const std::size_t bytes = std::min(step, tensor.bytes() - done);
+    copy(done, bytes);
+    if (is_expendable) discard_front(tensor, done + bytes);
+  }
+}
+
+Tensor own_copy(const Upload& upload) {
+  const auto* tensor = std::get_if<Tensor>(&upload.values);
+  if (tensor == nullptr) return on_host(upload.values);
+  Tensor copy(tensor->dtype(), tensor->shape());
+  drain(*tensor, upload.is_expendable, [&](std::size_t offset, std::size_t bytes) {
+    std::copy_n(tensor->data() + offset, bytes, copy.data() + offset);
+  });
+  return copy;
+}
+
+Tensor room_for(std::size_t bytes) {
+  return {DType::uint8, {static_cast<std::int64_t>(bytes)}};
+}
+
+}  // namespace
 
 void check_gpu_number(const GetOptions& options) {
   if (options.gpu && (*options.gpu < 0 || *options.gpu > std::numeric_limits<int>::max())) {
@@ -15,15 +44,14 @@ void check_gpu_number(const GetOptions& options) {
   }
 }
 
-void TensorStore::add(const Record& record, const std::function<AnyTensor(std::size_t)>& field_at) {
+void TensorStore::add(const Record& record, const std::function<Upload(std::size_t)>& field_at) {
   if (record.place == Place::device) device_.pool().check_storable(record.field_bytes());
   Object object = reserve(record);
   for (std::size_t i = 0; i < record.fields.size(); ++i) {
     Resident& field = object.fields[i];
-    const AnyTensor values = field_at(i);
-    if (record.place != Place::host && try_move_in(field, record.place, values)) continue;
-    const auto* tensor = std::get_if<Tensor>(&values);
-    field.host = tensor != nullptr ? tensor->clone() : on_host(values);
+    const Upload upload = field_at(i);
+    if (record.place != Place::host && try_move_in(field, record.place, upload)) continue;
+    field.host = own_copy(upload);
   }
   objects_.emplace(record.version, std::move(object));
 }
@@ -44,10 +72,10 @@ void TensorStore::adopt(const Record& record, Buffer buffer) {
 }
 
 Held TensorStore::hold(const Record& record, std::size_t index) {
-  Resident& field = objects_.at(record.version).fields[index];
+  Stored& field = objects_.at(record.version).fields[index];
   if (!field.buffer) {
-    move_in(field, record.place, *field.host);
-    promotions_ += record.place == Place::cached ? 1 : 0;
+    move_in(field, record.place, {host_copy(field)});
+    promotions_ += record.place == Place::cached && field.host ? 1 : 0;
   }
   return residency_.hold(field, [&field, is_copy = record.place == Place::host](bool is_last) {
     if (is_last && is_copy) field.buffer.reset();
@@ -56,7 +84,7 @@ Held TensorStore::hold(const Record& record, std::size_t index) {
 
 Tuple TensorStore::dump(const Record& record) {
   Tuple tuple;
-  for (const Resident& field : objects_.at(record.version).fields) {
+  for (const Stored& field : objects_.at(record.version).fields) {
     const auto& [name, dtype, shape] = record.fields[tuple.size()];
     Tensor tensor(dtype, shape);
     copy_out(field, 0, tensor.data(), field.bytes);
@@ -90,11 +118,49 @@ Value TensorStore::get(const Record& record, const GetOptions& options) {
                     read(record, *index, options));
 }
 
+bool TensorStore::attach(const Record& record, std::size_t index, const Resident& packed,
+                         Unpack unpack) {
+  Stored& field = objects_.at(record.version).fields[index];
+  if (record.place != Place::cached || field.packed != nullptr) return false;
+  field.packed = &packed;
+  field.unpack = std::move(unpack);
+  return true;
+}
+
+void TensorStore::shed(const Record& record, std::size_t index) {
+  Stored& field = objects_.at(record.version).fields[index];
+  if (field.packed == nullptr || !field.buffer || field.is_held()) return;
+  residency_.unlist(field);
+  field.buffer.reset();
+}
+
+void TensorStore::detach(std::uint64_t version, std::size_t index) {
+  const auto object = objects_.find(version);
+  if (object == objects_.end()) return;
+  Stored& field = object->second.fields[index];
+  if (!field.buffer) {
+    field.host = host_copy(field);
+    ++evictions_;
+  }
+  field.packed = nullptr;
+  field.unpack = nullptr;
+}
+
+Tensor TensorStore::host_copy(const Stored& field) {
+  if (field.host) return *field.host;
+  Tensor packed = room_for(field.packed->bytes);
+  Tensor original = room_for(field.bytes);
+  device_.download(packed.data(), field.packed->buffer->data(), packed.bytes());
+  device_.wait();
+  field.unpack(packed.data(), original.data());
+  return original;
+}
+
 void TensorStore::locate(const Record& record, ObjectInfo& info) const {
-  const std::vector<Resident>& fields = objects_.at(record.version).fields;
+  const std::vector<Stored>& fields = objects_.at(record.version).fields;
   std::size_t on_device = 0;
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    on_device += fields[i].buffer ? 1 : 0;
+    on_device += fields[i].buffer || fields[i].packed != nullptr ? 1 : 0;
     const auto& [name, dtype, shape] = record.fields[i];
     if (record.kind != ObjectKind::tuple) continue;
     info.fields.push_back({name, dtype, shape, fields[i].buffer ? device_.traits().name : "host"});
@@ -104,16 +170,16 @@ void TensorStore::locate(const Record& record, ObjectInfo& info) const {
 
 TensorStore::Object TensorStore::reserve(const Record& record) {
   Object object{host_.reserve(record.place == Place::device ? 0 : record.field_bytes()),
-                std::vector<Resident>(record.fields.size())};
+                std::vector<Stored>(record.fields.size())};
   for (std::size_t i = 0; i < record.fields.size(); ++i) {
     object.fields[i].bytes = record.fields[i].bytes();
   }
   return object;
 }
 
-bool TensorStore::try_move_in(Resident& field, Place place, const AnyTensor& values) {
+bool TensorStore::try_move_in(Resident& field, Place place, const Upload& upload) {
   try {
-    move_in(field, place, values);
+    move_in(field, place, upload);
     return true;
   } catch (const Error& error) {
     if (place == Place::cached && error.kind() == ErrorKind::exhausted) return false;
@@ -121,19 +187,21 @@ bool TensorStore::try_move_in(Resident& field, Place place, const AnyTensor& val
   }
 }
 
-void TensorStore::move_in(Resident& field, Place place, const AnyTensor& values) {
+void TensorStore::move_in(Resident& field, Place place, const Upload& upload) {
   Buffer buffer = device_.pool().allocate(field.bytes);
-  if (const auto* tensor = std::get_if<Tensor>(&values)) {
-    device_.upload(buffer.data(), tensor->data(), field.bytes);
+  if (const auto* tensor = std::get_if<Tensor>(&upload.values)) {
+    drain(*tensor, upload.is_expendable, [&](std::size_t offset, std::size_t bytes) {
+      device_.upload(buffer.data() + offset, tensor->data() + offset, bytes);
+    });
   } else {
-    device_.copy_from_gpu(buffer.data(), std::get<GpuTensor>(values));
+    device_.copy_from_gpu(buffer.data(), std::get<GpuTensor>(upload.values));
   }
   field.buffer = std::move(buffer);
   if (place == Place::cached) residency_.list(field);
 }
 
 AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOptions& options) {
-  Resident& field = objects_.at(record.version).fields[index];
+  Stored& field = objects_.at(record.version).fields[index];
   const DType dtype = record.fields[index].dtype;
   Shape shape = record.fields[index].shape;
   RowSpan rows{0, 0, 1};
@@ -147,7 +215,7 @@ AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOp
   residency_.touch(field);
   if (!field.buffer && record.place == Place::cached && !options.rows) {
     // A few rows are not worth moving all of them for.
-    promotions_ += try_move_in(field, record.place, *field.host) ? 1 : 0;
+    promotions_ += try_move_in(field, record.place, {host_copy(field)}) ? 1 : 0;
   }
 
   const int gpu = static_cast<int>(options.gpu.value_or(0));
@@ -165,7 +233,7 @@ AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOp
   return options.gpu ? AnyTensor(to_gpu(tensor, gpu)) : AnyTensor(std::move(tensor));
 }
 
-Tensor TensorStore::read_strided(const Resident& field, DType dtype, const Shape& shape,
+Tensor TensorStore::read_strided(const Stored& field, DType dtype, const Shape& shape,
                                  std::int64_t first, std::int64_t step) {
   Tensor tensor(dtype, shape);
   const std::int64_t count = shape[0];
@@ -189,10 +257,10 @@ Tensor TensorStore::read_strided(const Resident& field, DType dtype, const Shape
   return tensor;
 }
 
-void TensorStore::copy_out(const Resident& field, std::size_t offset, std::byte* to,
+void TensorStore::copy_out(const Stored& field, std::size_t offset, std::byte* to,
                            std::size_t bytes) {
-  if (field.host) {
-    std::copy_n(field.host->data() + offset, bytes, to);
+  if (field.host || !field.buffer) {
+    std::copy_n(host_copy(field).data() + offset, bytes, to);
   } else {
     device_.download(to, field.buffer->data() + offset, bytes);
   }

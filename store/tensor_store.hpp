@@ -13,6 +13,16 @@ namespace roost {
 /// Throws `invalid` unless the GPU that it asks for, if any, has a number that an `int` holds.
 void check_gpu_number(const GetOptions& options);
 
+/// The values of a field that is being stored.
+struct Upload {
+  AnyTensor values;
+  /// If so, they are discarded as they are copied. See core/expendable.hpp.
+  bool is_expendable = false;
+};
+
+/// Gives back, on the host, the bytes that a packed form was made from.
+using Unpack = std::function<void(const std::byte* packed, std::byte* original)>;
+
 /// When the device's pool runs short, `cached` fields move to the host, least recently used first.
 /// That cannot fail for want of budget, since their host space is reserved when they are written.
 class TensorStore {
@@ -21,7 +31,7 @@ class TensorStore {
       : device_(device), host_(host), residency_(residency) {}
 
   /// Copies all of the fields that `field_at` gives, or none.
-  void add(const Record& record, const std::function<AnyTensor(std::size_t)>& field_at);
+  void add(const Record& record, const std::function<Upload(std::size_t)>& field_at);
   /// Makes a buffer of the device's pool the data of a tensor.
   void adopt(const Record& record, Buffer buffer);
   void remove(const Record& record) { objects_.erase(record.version); }
@@ -30,31 +40,48 @@ class TensorStore {
   Held hold(const Record& record, std::size_t index);
   /// All fields, without counting as a use.
   Tuple dump(const Record& record);
+  /// Lets `packed` stand for a `cached` field, unless something does already. If it does, `detach`
+  /// must be called before it goes.
+  bool attach(const Record& record, std::size_t index, const Resident& packed, Unpack unpack);
+  /// Frees a field's own buffer, if a packed form stands for it and nobody holds it.
+  void shed(const Record& record, std::size_t index);
+  /// Moves the field to the host if the packed form was its last copy. The object may have gone.
+  void detach(std::uint64_t version, std::size_t index);
   /// Fills in where the object lies.
   void locate(const Record& record, ObjectInfo& info) const;
 
   [[nodiscard]] std::uint64_t promotions() const { return promotions_; }
+  [[nodiscard]] std::uint64_t evictions() const { return evictions_; }
 
  private:
+  /// It has a buffer, a copy on the host or a packed form, or several of these.
+  struct Stored : Resident {
+    const Resident* packed = nullptr;
+    Unpack unpack;
+  };
+
   struct Object {
     HostBudget::Reservation reservation;
-    std::vector<Resident> fields;
+    std::vector<Stored> fields;
   };
 
   Object reserve(const Record& record);
   /// Whether it is now on the device. A `device` field must be, or `exhausted` is thrown.
-  bool try_move_in(Resident& field, Place place, const AnyTensor& values);
-  void move_in(Resident& field, Place place, const AnyTensor& values);
+  bool try_move_in(Resident& field, Place place, const Upload& upload);
+  void move_in(Resident& field, Place place, const Upload& upload);
+  /// Of a field without a buffer.
+  Tensor host_copy(const Stored& field);
   AnyTensor read(const Record& record, std::size_t index, const GetOptions& options);
-  Tensor read_strided(const Resident& field, DType dtype, const Shape& shape, std::int64_t first,
+  Tensor read_strided(const Stored& field, DType dtype, const Shape& shape, std::int64_t first,
                       std::int64_t step);
-  void copy_out(const Resident& field, std::size_t offset, std::byte* to, std::size_t bytes);
+  void copy_out(const Stored& field, std::size_t offset, std::byte* to, std::size_t bytes);
 
   Device& device_;
   HostBudget& host_;
   Residency& residency_;
   std::unordered_map<std::uint64_t, Object> objects_;
   std::atomic<std::uint64_t> promotions_ = 0;
+  std::atomic<std::uint64_t> evictions_ = 0;
 };
 
 }  // namespace roost

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "core/expendable.hpp"
 #include "core/fail.hpp"
 #include "core/onnx_types.hpp"
 #include "core/text.hpp"
@@ -125,7 +126,7 @@ class Flattener {
     const auto [entry, is_new] = tensors_.try_emplace(&proto);
     const std::optional<DType> dtype = gaps_.dtype(proto.data_type());
     try {
-      if (is_new && dtype) entry->second = take_tensor(proto, *dtype, folder_);
+      if (is_new && dtype) entry->second = as_private(take_tensor(proto, *dtype, folder_));
     } catch (const Error& error) {
       fail(error.kind(), "tensor {}: {}", quote(name), error.what());
     }

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <functional>
 
+#include "core/expendable.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "graph/onnx/flatten.hpp"
@@ -65,11 +66,8 @@ GraphSpec parse(Source read, std::size_t bytes, onnx::Folder* folder) {
 }  // namespace
 
 GraphSpec load_onnx(std::span<const std::byte> bytes) {
-  const auto read = [next = bytes.data()](char* buffer, std::size_t count) mutable {
-    std::memcpy(buffer, next, count);
-    next += count;
-  };
-  return parse(read, bytes.size(), nullptr);
+  return graph::import_onnx(
+      Tensor::view(DType::uint8, {static_cast<std::int64_t>(bytes.size())}, bytes.data()));
 }
 
 GraphSpec load_onnx(const std::filesystem::path& path) {
@@ -88,8 +86,15 @@ GraphSpec load_onnx(const std::filesystem::path& path) {
   }
 }
 
-GraphSpec graph::import_onnx(std::span<const std::byte> bytes) {
-  return load_onnx(bytes);
+GraphSpec graph::import_onnx(const Tensor& file) {
+  const bool discards = is_expendable(file);
+  std::size_t done = 0;
+  const auto read = [&](char* buffer, std::size_t count) {
+    std::memcpy(buffer, file.data() + done, count);
+    done += count;
+    if (discards && done % discard_step_bytes < count) discard_front(file, done);
+  };
+  return parse(read, file.bytes(), nullptr);
 }
 
 }  // namespace roost
