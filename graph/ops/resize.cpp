@@ -1,4 +1,5 @@
-// Resize, one axis at a time. Places and weights are computed in float64, and fold to constants.
+// Resize, mostly one axis at a time. Places and weights are computed in float64, and fold to
+// constants.
 #include <algorithm>
 #include <cmath>
 
@@ -115,32 +116,53 @@ Val nearest(Val points, std::string_view rounding) {
                                          : map(Op::ceil, points - 0.5);
 }
 
-Val interpolate(Val x, const Axis& a, Val points, const Method& method) {
+/// Each [taps, to]: the inputs along an axis that make each output.
+struct Samples {
+  int axis;
+  Val places, weights;
+};
+
+Samples find_samples(const Axis& a, Val points, const Method& method, DType dtype) {
   const bool is_cubic = method.mode == "cubic";
   const double squeeze_by = method.antialias ? std::min(a.scale(), 1.0) : 1.0;
   const std::int64_t radius = whole_size(std::ceil((is_cubic ? 2 : 1) / squeeze_by));
-  const Val offsets = cast(x.builder().iota(2 * radius) - (radius - 1), DType::float64);
+  const Val offsets = cast(points.builder().iota(2 * radius) - (radius - 1), DType::float64);
   const Val places = map(Op::floor, points) + unsqueeze(offsets, 1);
   const Val distances = (places - points) * squeeze_by;
   Val weights = is_cubic ? cubic_weight(distances, method.cubic_a) : linear_weight(distances);
   if (method.excludes_outside) weights = where((places < 0) | (places >= a.from), 0, weights);
   const Val total = sum(weights, {0});
-  weights = cast(weights / where(equal(total, 0), 1, total), x.dtype());
+  return {a.axis, place_inside(places, a.from),
+          cast(weights / where(equal(total, 0), 1, total), dtype)};
+}
 
-  const Shape after(x.rank() - a.axis - 1, 1);
-  const Val inside = place_inside(places, a.from);
-  if (radius > 2) {
-    const Val terms = take(x, inside, a.axis) * reshape(weights, join(weights.shape(), after));
-    return squeeze(sum(terms, {a.axis}), {a.axis});
-  }
+/// Writes out the weighted sum along some axes at once. The others follow the result's.
+Val add_taps(Val x, std::span<const Samples> axes) {
+  Shape shape = x.shape();
+  for (const Samples& samples : axes) shape[samples.axis] = samples.places.extent(1);
+  std::vector<Subscript> subscripts;
+  for (int axis = 0; axis < x.rank(); ++axis) subscripts.emplace_back(axis);
+  const auto from = [&](const auto& self, std::size_t next) -> Val {
+    if (next == axes.size()) return cast(gather(x, subscripts, shape), axes[0].weights.dtype());
+    const auto& [axis, places, weights] = axes[next];
+    Val y;
+    for (std::int64_t tap = 0; tap < places.extent(0); ++tap) {
+      subscripts[axis] = along(pick(places, 0, tap), axis, x.rank());
+      const Val term = self(self, next + 1) * along(pick(weights, 0, tap), axis, x.rank());
+      y = y ? y + term : term;
+    }
+    return y;
+  };
+  return from(from, 0);
+}
+
+Val interpolate(Val x, const Samples& samples) {
+  const auto& [axis, places, weights] = samples;
   // So few terms are quicker as plain sums.
-  Val y;
-  for (std::int64_t tap = 0; tap < 2 * radius; ++tap) {
-    const Val term =
-        take(x, pick(inside, 0, tap), a.axis) * along(pick(weights, 0, tap), a.axis, x.rank());
-    y = y ? y + term : term;
-  }
-  return y;
+  if (places.extent(0) <= 4) return add_taps(x, {&samples, 1});
+  const Shape after(x.rank() - axis - 1, 1);
+  const Val terms = take(x, places, axis) * reshape(weights, join(weights.shape(), after));
+  return squeeze(sum(terms, {axis}), {axis});
 }
 
 Val resize_axis(Val x, const Axis& a, const Method& method) {
@@ -151,22 +173,36 @@ Val resize_axis(Val x, const Axis& a, const Method& method) {
   const Val points = source_points(x.builder(), a, method.coordinates);
   const Val y = method.mode == "nearest"
                     ? take(x, place_inside(nearest(points, method.rounding), a.from), a.axis)
-                    : interpolate(x, a, points, method);
+                    : interpolate(x, find_samples(a, points, method, x.dtype()));
   if (!method.crops()) return y;
   const Val is_outside = (points < 0) | (points > a.from - 1);
   const Val outside = cast(x.builder().number(method.outside, DType::float64), y.dtype());
   return where(along(is_outside, a.axis, y.rank()), outside, y);
 }
 
+/// Whether a pass along the first axis alone would compute mostly what the second skips.
+bool shrinks_two_at_once(std::span<const Axis> axes, const Method& method) {
+  return method.mode == "linear" && !method.antialias && !method.crops() && axes.size() >= 2 &&
+         axes[0].to > 0 && axes[1].to > 0 && axes[1].to <= axes[1].from / 4;
+}
+
 Val resize(Val x, std::vector<Axis> axes, const Method& method) {
   const DType dtype = x.dtype();
-  const bool rounds = method.mode != "nearest" && !is_float(dtype);
-  if (rounds) x = cast(x, size_of(dtype) <= 2 ? DType::float32 : DType::float64);
-  if (method.mode != "nearest") x = widen(x);
+  const bool is_narrow = size_of(dtype) <= 2 || dtype == DType::float32;
+  const DType wide = method.mode == "nearest" ? dtype : is_narrow ? DType::float32 : DType::float64;
   // Shrinking first leaves less for the other axes to do.
   std::stable_partition(axes.begin(), axes.end(), [](const Axis& a) { return a.to < a.from; });
-  for (const Axis& a : axes) x = resize_axis(x, a, method);
-  return rounds ? saturate(x, dtype) : cast(x, dtype);
+  std::span<const Axis> rest = axes;
+  if (shrinks_two_at_once(rest, method)) {
+    const auto samples = [&](const Axis& a) {
+      return find_samples(a, source_points(x.builder(), a, method.coordinates), method, wide);
+    };
+    x = add_taps(x, std::array{samples(rest[0]), samples(rest[1])});
+    rest = rest.subspan(2);
+  }
+  x = cast(x, wide);
+  for (const Axis& a : rest) x = resize_axis(x, a, method);
+  return wide != dtype && !is_float(dtype) ? saturate(x, dtype) : cast(x, dtype);
 }
 
 Results upsample(Call& c) {

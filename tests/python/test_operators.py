@@ -75,6 +75,7 @@ def resizes(rng):
         attributes = method | {"coordinate_transformation_mode": mode}
         yield case("Resize", x, None, np.float32([1, 1, 2, 3]), **attributes)
         yield case("Resize", x, None, None, [2, 2, 7, 4], **attributes)
+        yield case("Resize", floats(rng, 2, 2, 7, 19), None, None, [2, 2, 5, 3], **attributes)
     for mode in ("linear", "cubic"):
         yield case("Resize", x, None, None, [2, 2, 2, 3], mode=mode, antialias=1)
     yield case("Resize", floats(rng, 1, 1, 10, 10), None, np.float32([1, 1, 0.7, 0.7]))
