@@ -176,13 +176,15 @@ Held Workbench::prepared(std::size_t device, const Recipe& recipe,
   Buffer made = store(device).device().pool().allocate(recipe.routine.output_bytes[0]);
   inputs.emplace_back(Held(), made.data());
   launch(device, recipe.routine, literals(device, recipe.routine, false), inputs, nullptr);
-  Held kept = store(device).keep_derived(key, std::move(made));
+  store(device).keep_derived(key, std::move(made));
   inputs.clear();
-  if (recipe.routine.inputs.size() != 1) return kept;
-  if (const Feed& weight = situation.feed(recipe.routine.inputs[0]); weight.device == device) {
-    store(device).note_packed(*weight.record, weight.field, key, recipe.unpack);
+  if (recipe.routine.inputs.size() == 1) {
+    const Feed& weight = situation.feed(recipe.routine.inputs[0]);
+    if (weight.device == device) {
+      store(device).note_packed(*weight.record, weight.field, key, recipe.unpack);
+    }
   }
-  return kept;
+  return store(device).find_derived(key);
 }
 
 /// They are kept only where some stored graph's end would also be theirs.

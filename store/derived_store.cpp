@@ -25,7 +25,7 @@ Held DerivedStore::keep(const DerivedKey& key, Buffer buffer) {
   return hold(entry);
 }
 
-const Resident& DerivedStore::at(const DerivedKey& key) const {
+Resident& DerivedStore::at(const DerivedKey& key) {
   return entries_.at(key.hash)->resident;
 }
 

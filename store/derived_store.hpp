@@ -25,7 +25,7 @@ class DerivedStore {
   Held find(const DerivedKey& key);
   Held keep(const DerivedKey& key, Buffer buffer);
   /// What has just been kept under `key`.
-  [[nodiscard]] const Resident& at(const DerivedKey& key) const;
+  [[nodiscard]] Resident& at(const DerivedKey& key);
   /// `rescue` runs before that is dropped. If it throws, nothing is.
   void before_dropping(const DerivedKey& key, std::function<void()> rescue);
   /// Drops all that comes from an object.

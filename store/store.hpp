@@ -92,8 +92,9 @@ class Store {
   Held find_derived(const DerivedKey& key);
   /// It is dropped when room is needed, in one order of use with `cached` data.
   Held keep_derived(const DerivedKey& key, Buffer buffer);
-  /// Tells that `key` has just been made from this field alone. Given `unpack`, it takes the place
-  /// of a graph's `cached` weight, which is made again from it when it is held, dumped or evicted.
+  /// Tells that `key`, which nobody holds, has just been made from this field alone. Given
+  /// `unpack`, it takes the place of a graph's `cached` weight, which is made again from it when it
+  /// is held, dumped or evicted.
   void note_packed(const Record& record, std::size_t field, const DerivedKey& key, Unpack unpack);
   /// Each of `names` is "vector" ([rows, dim], of the table's type), "id" or a column of numbers.
   /// Copies are kept, as derived data is, until the shard is next written.

@@ -5,6 +5,8 @@
 namespace roost {
 namespace {
 
+constexpr std::size_t large_bytes = std::size_t{2} << 20;
+
 template <class Work>
 auto naming(const Record& record, Work work) {
   try {
@@ -41,6 +43,10 @@ void Store::note_packed(const Record& record, std::size_t field, const DerivedKe
         key, [this, version = record.version, field] { tensors_.detach(version, field); });
   }
   tensors_.shed(record, field);
+  // The room that a large weight was packed in would otherwise stay with the process.
+  if (device_->traits().memory == Memory::host && record.fields[field].bytes() >= large_bytes) {
+    device_->pool().trim(0);
+  }
 }
 
 void Store::add_weights(const Record& graph, std::span<const Upload> weights) {

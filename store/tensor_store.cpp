@@ -118,12 +118,16 @@ Value TensorStore::get(const Record& record, const GetOptions& options) {
                     read(record, *index, options));
 }
 
-bool TensorStore::attach(const Record& record, std::size_t index, const Resident& packed,
-                         Unpack unpack) {
+bool TensorStore::attach(const Record& record, std::size_t index, Resident& packed, Unpack unpack) {
   Stored& field = objects_.at(record.version).fields[index];
   if (record.place != Place::cached || field.packed != nullptr) return false;
   field.packed = &packed;
   field.unpack = std::move(unpack);
+  // In the original's place it leaves no hole among the other weights.
+  if (field.buffer && !field.is_held() && field.buffer->bytes() == packed.buffer->bytes()) {
+    device_.copy(field.buffer->data(), packed.buffer->data(), packed.bytes);
+    std::swap(*field.buffer, *packed.buffer);
+  }
   return true;
 }
 

@@ -40,9 +40,9 @@ class TensorStore {
   Held hold(const Record& record, std::size_t index);
   /// All fields, without counting as a use.
   Tuple dump(const Record& record);
-  /// Lets `packed` stand for a `cached` field, unless something does already. If it does, `detach`
-  /// must be called before it goes.
-  bool attach(const Record& record, std::size_t index, const Resident& packed, Unpack unpack);
+  /// Lets `packed`, which nobody holds, stand for a `cached` field, unless something does already.
+  /// If it does, `detach` must be called before it goes.
+  bool attach(const Record& record, std::size_t index, Resident& packed, Unpack unpack);
   /// Frees a field's own buffer, if a packed form stands for it and nobody holds it.
   void shed(const Record& record, std::size_t index);
   /// Moves the field to the host if the packed form was its last copy. The object may have gone.
