@@ -8,6 +8,7 @@
 #include "actors/messages.hpp"
 #include "actors/put_graph.hpp"
 #include "actors/runs.hpp"
+#include "actors/streams.hpp"
 #include "core/requests.hpp"
 
 namespace roost {
@@ -32,6 +33,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
               const SharedTicket ticket = call.ticket;
               if (is_any_of<ReadBackup>(ticket->request())) {
                 backups_->read(ticket);
+              } else if (is_for_stream(ticket->request())) {
+                admit_to_streams(ticket);
               } else if (run_in(ticket->request()) != nullptr) {
                 admit_run(call);
               } else if (call.in_order) {
@@ -43,7 +46,10 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
             [this](Closing) { runs_.stop_delaying(); }, [](JobDone& job) { job.then(); }};
   }
 
-  void on_exit() override { backups_.reset(); }
+  void on_exit() override {
+    backups_.reset();
+    streams_.reset();
+  }
 
  private:
   void enter_lane(const Call& call) {
@@ -54,6 +60,14 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     lanes_.enter({name_in(ticket.request())},
                  is_warmed ? parts().directory.held_by(ticket.source()) : Strings(), call.ticket,
                  [this, call] { start(call); });
+  }
+
+  /// A stream binds its names after the writes that its source has under way.
+  void admit_to_streams(const SharedTicket& ticket) {
+    const bool opens = is_any_of<OpenStream>(ticket->request());
+    const Strings held = opens ? parts().directory.held_by(ticket->source()) : Strings();
+    if (held.empty()) return streams_->serve(ticket);
+    lanes_.enter({}, held, ticket, [this, ticket] { streams_->serve(ticket); });
   }
 
   void start(const Call& call) {
@@ -249,6 +263,7 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   std::vector<std::pair<Call, std::function<void()>>> frozen_out_;
   Executor executor_{static_cast<Steps&>(*this)};
   Runs runs_{static_cast<Steps&>(*this), executor_};
+  std::optional<Streams> streams_{std::in_place, static_cast<Steps&>(*this), executor_};
   std::optional<Backups> backups_{static_cast<Steps&>(*this)};
 };
 

@@ -29,7 +29,8 @@ constexpr std::chrono::nanoseconds interrupt_interval = 50ms;
 /// The actor system, and what its actors work on.
 struct Actors {
   Actors(std::vector<std::unique_ptr<Device>> opened, std::size_t host_budget_bytes,
-         std::unique_ptr<Disk> opened_disk, Timer& timer, Directory& directory)
+         std::unique_ptr<Disk> opened_disk, Timer& timer, Directory& directory,
+         std::function<void(Request)> submit)
       : host(host_budget_bytes),
         disk(std::move(opened_disk)),
         stores(stores_on(std::move(opened), host)),
@@ -41,7 +42,9 @@ struct Actors {
                    .set("scheduler.max-threads", stores.size() + CompileGate::most_at_once + 8)) {
     for (const auto& store : stores) devices.push_back(spawn_device_actor(system, *store, batches));
     log = spawn_log_actor(system, disk.get());
-    coordinator = spawn_coordinator(system, {stores, directory, timer, disk.get(), runtime, meters},
+    coordinator = spawn_coordinator(system,
+                                    {stores, directory, timer, disk.get(), runtime, meters, host,
+                                     open_streams, std::move(submit)},
                                     restored.last_version, devices, log);
     // CAF leaves a reference on this thread, for which closing on any other would wait for ever.
     caf::logger::set_current_actor_system(nullptr);
@@ -77,6 +80,7 @@ struct Actors {
   graph::Runtime runtime;
   GraphMeters meters;
   std::atomic<std::uint64_t> batches = 0;
+  std::atomic<std::uint64_t> open_streams = 0;
   caf::actor_system_config config;
   caf::actor_system system;
   std::vector<DeviceActor> devices;
@@ -88,9 +92,13 @@ class Engine final : public Endpoint {
  public:
   Engine(std::vector<std::unique_ptr<Device>> devices, std::size_t host_budget_bytes,
          std::unique_ptr<Disk> disk)
-      : directory_(timer_, [this](const Record& expired) { remove_expired(expired); }),
-        actors_(std::make_unique<Actors>(std::move(devices), host_budget_bytes, std::move(disk),
-                                         timer_, directory_)) {
+      : directory_(timer_,
+                   [this](const Record& expired) {
+                     submit_own(Delete{expired.name, expired.version});
+                   }),
+        actors_(std::make_unique<Actors>(
+            std::move(devices), host_budget_bytes, std::move(disk), timer_, directory_,
+            [this](Request request) { submit_own(std::move(request)); })) {
     const std::vector<SharedRecord> records = std::exchange(actors_->restored.records, {});
     for (const SharedRecord& record : records) actors_->meters.open(*record);
     directory_.bind(records);
@@ -183,7 +191,7 @@ class Engine final : public Endpoint {
         ticket->answer(names(list->prefix));
       } else if (is_any_of<GetStats>(request)) {
         ticket->answer(stats());
-      } else if (is_any_of<ReadBackup>(request)) {
+      } else if (is_any_of<ReadBackup>(request) || is_for_stream(request)) {
         post(actors_->coordinator, Call{ticket}, turn);
       } else if (const Run* run = run_in(request)) {
         check_names(*run);
@@ -232,10 +240,9 @@ class Engine final : public Endpoint {
     if (is_any_of<Wait>(ticket->request())) directory_.forget_wait(ticket);
   }
 
-  void remove_expired(const Record& record) {
+  void submit_own(Request request) {
     const auto ignore = [](const Reply&) {};
-    if (const SharedTicket ticket =
-            admit(Delete{record.name, record.version}, {}, ignore, SIZE_MAX)) {
+    if (const SharedTicket ticket = admit(std::move(request), {}, ignore, SIZE_MAX)) {
       serve(ticket, false, submit_patience);
     }
   }
@@ -255,7 +262,8 @@ class Engine final : public Endpoint {
                 actors_->disk ? actors_->disk->commits() : 0,
                 actors_->runtime.plans(),
                 actors_->runtime.compilations(),
-                actors_->meters.read()};
+                actors_->meters.read(),
+                actors_->open_streams};
     for (const auto& store : actors_->stores) stats.devices.push_back(store->stats());
     return stats;
   }

@@ -44,15 +44,6 @@ Error abandoned() {
   return {ErrorKind::timeout, "the run has passed its deadline"};
 }
 
-std::size_t input_bytes(const Arguments& inputs) {
-  std::size_t bytes = 0;
-  for (const Argument& input : inputs) {
-    if (const auto* dense = std::get_if<Tensor>(&input.value)) bytes += dense->bytes();
-    if (const auto* sparse = std::get_if<Sparse>(&input.value)) bytes += sparse->indices.bytes();
-  }
-  return bytes;
-}
-
 }  // namespace
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
@@ -80,6 +71,7 @@ Later<Failure> Executor::execute_once(const Order& order, const Collect& collect
     execution.emplace(steps_.parts().runtime, *order.run, *order.bindings, order.mode,
                       watch_for(order));
     if (order.preferred_device) execution->prefer(*order.preferred_device);
+    if (order.push != nullptr) execution->stream(*order.push);
     while (!failure && !tables.is_torn()) {
       std::vector<graph::Task> tasks = execution->next();
       if (tasks.empty()) break;

@@ -31,6 +31,8 @@ struct Order {
   std::function<bool()> is_abandoned;
   std::optional<std::size_t> preferred_device;
   Occupant* occupant = nullptr;
+  /// Set for a step of a stream.
+  graph::Push* push = nullptr;
 };
 
 /// Takes the results of an execution, and may leave work that must be done before that ends.

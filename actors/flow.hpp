@@ -119,6 +119,10 @@ struct NodeParts {
   Disk* disk;
   graph::Runtime& runtime;
   GraphMeters& meters;
+  HostBudget& host;
+  std::atomic<std::uint64_t>& open_streams;
+  /// A request of the node's own, from any thread but an actor's. The node stays open for it.
+  std::function<void(Request)> submit;
 };
 
 /// The coordinator, as its flows see it.

@@ -172,6 +172,15 @@ void check_output_rows(const OutputValues& outputs, std::int64_t rows) {
   }
 }
 
+std::size_t input_bytes(const Arguments& inputs) {
+  std::size_t bytes = 0;
+  for (const Argument& input : inputs) {
+    if (const auto* dense = std::get_if<Tensor>(&input.value)) bytes += dense->bytes();
+    if (const auto* sparse = std::get_if<Sparse>(&input.value)) bytes += sparse->indices.bytes();
+  }
+  return bytes;
+}
+
 std::size_t output_bytes(const OutputValues& outputs) {
   std::size_t bytes = 0;
   for (const NamedValue& output : outputs) {

@@ -26,6 +26,9 @@ Arguments join_inputs(std::span<const Arguments* const> parts);
 /// Some rows of joined inputs, whose memory the result may share.
 Arguments slice_inputs(const Arguments& inputs, std::int64_t first, std::int64_t rows);
 
+/// Of those on the host, roughly.
+std::size_t input_bytes(const Arguments& inputs);
+
 using OutputValues = std::vector<NamedValue>;
 
 /// Throws `internal` unless all are dense and have that many rows.

@@ -12,7 +12,7 @@ std::chrono::nanoseconds estimate_preparing(const PutGraph& put) {
   using namespace std::chrono_literals;
   const auto* spec = std::get_if<GraphSpec>(&put.graph);
   if (spec == nullptr) return 1ms + 5ns * std::get<OnnxModel>(put.graph).bytes.bytes();
-  return 100us + 10us * (spec->nodes.size() + spec->constants.size());
+  return roost::estimate_preparing(*spec);
 }
 
 /// The weights may borrow from `imported`.
@@ -72,6 +72,11 @@ Later<Failure> warm(Steps& steps, Executor& executor, const SharedRecord& graph,
 }
 
 }  // namespace
+
+std::chrono::nanoseconds estimate_preparing(const GraphSpec& spec) {
+  using namespace std::chrono_literals;
+  return 100us + 10us * (spec.nodes.size() + spec.constants.size());
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
 Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish finish) {

@@ -6,6 +6,9 @@
 
 namespace roost {
 
+/// How long it takes to check a graph that is to be stored.
+std::chrono::nanoseconds estimate_preparing(const GraphSpec& spec);
+
 /// No other write to the name may be under way. Until it has succeeded, runs see the earlier graph.
 Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish finish);
 

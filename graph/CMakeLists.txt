@@ -7,3 +7,4 @@ target_sources(roost PRIVATE
 add_subdirectory(onnx)
 add_subdirectory(ops)
 add_subdirectory(passes)
+add_subdirectory(stream)

@@ -11,6 +11,8 @@
 
 namespace roost::graph {
 
+struct Timeline;
+
 struct Linked {
   Program program;
   std::shared_ptr<const std::vector<Feed>> weights;
@@ -27,8 +29,9 @@ struct PadTo {
   std::int64_t rows;
 };
 
-using Cached = std::variant<std::monostate, std::shared_ptr<const Linked>,
-                            std::shared_ptr<const Plan>, Ask, PadTo, Batchability>;
+using Cached =
+    std::variant<std::monostate, std::shared_ptr<const Linked>, std::shared_ptr<const Plan>, Ask,
+                 PadTo, Batchability, std::shared_ptr<const Timeline>>;
 
 /// Drops what was used least recently. Any thread may use it.
 class Cache {

@@ -10,6 +10,7 @@
 #include "graph/imports.hpp"
 #include "graph/passes/prove_batchable.hpp"
 #include "graph/planner.hpp"
+#include "graph/stream/push.hpp"
 #include "roost/limits.hpp"
 
 namespace roost::graph {
@@ -78,6 +79,8 @@ class Execution::State {
     return tasks;
   }
 
+  void stream(Push& push) { planner_.push = push_ = &push; }
+
   std::optional<std::size_t> preferred;
   std::vector<NamedValue> outputs;
   std::vector<Kept> kept;
@@ -89,6 +92,7 @@ class Execution::State {
     link,
     import,
     finish,
+    follow,
     prove,
     plan,
     stages,
@@ -134,12 +138,13 @@ class Execution::State {
         phase_ = Phase::finish;
         return imports_->take_fetches();
       case Phase::finish:
-        phase_ = mode_ == Mode::run ? Phase::plan : Phase::prove;
+        phase_ = push_ != nullptr ? Phase::follow : mode_ == Mode::run ? Phase::plan : Phase::prove;
         return on_inputs(imports_->effort(), [this] {
           imports_->finish();
           imported_ = bench_.situation.feeds();
           planner_.choose_home(bench_.situation, preferred);
         });
+      case Phase::follow: return follow();
       case Phase::prove: return prove();
       case Phase::plan: return plan();
       case Phase::stages: return run_stages();
@@ -184,6 +189,15 @@ class Execution::State {
     return given != bench_.situation.given.end() && given->second.form == Given::Form::whole;
   }
 
+  std::vector<Task> follow() {
+    if (!push_->find_timeline(caches_, run_, bench_)) {
+      return {{std::nullopt, compile_estimate, [this] { push_->make_timeline(caches_, bench_); }}};
+    }
+    push_->add_kept(bench_);
+    phase_ = mode_ == Mode::run ? Phase::plan : Phase::done;
+    return {};
+  }
+
   std::vector<Task> prove() {
     phase_ = mode_ == Mode::prove ? Phase::done : Phase::plan;
     if (auto found = planner_.find_proof(bench_.situation)) {
@@ -195,8 +209,8 @@ class Execution::State {
   }
 
   std::vector<Task> plan() {
-    const bool may_pad =
-        persisted_.empty() && !rows_ && bench_.situation.answers.empty() && run_.options.optimize;
+    const bool may_pad = push_ == nullptr && persisted_.empty() && !rows_ &&
+                         bench_.situation.answers.empty() && run_.options.optimize;
     if (found_.index() == 0)
       on_host(true, [&] { found_ = planner_.find_plan(bench_.situation, may_pad); });
     if (found_.index() == 0) {
@@ -226,6 +240,7 @@ class Execution::State {
       delivered_.emplace_back(place, *next_feed++);
       if (!rows_ && !persisted_.contains(place)) bench_.replies.insert(delivered_.back().second);
     }
+    if (push_ != nullptr) push_->expect_kept({next_feed, plan_->outputs.end()}, bench_.situation);
   }
 
   /// Compiling takes long, and a request that passes its deadline meanwhile must get its answer. So
@@ -339,6 +354,7 @@ class Execution::State {
   }
 
   void deliver_from(std::size_t device) {
+    if (push_ != nullptr) push_->take_kept(bench_, *caches_.stores[device], device);
     // All memory is found first, so that no failure leaves a download under way.
     for (const auto& [place, feed] : delivered_) {
       if (device_of(feed) != device) continue;
@@ -377,6 +393,7 @@ class Execution::State {
   Loan loan_;
   Planner planner_;
   Workbench bench_;
+  Push* push_ = nullptr;
   Phase phase_ = Phase::link;
   Task current_;
   std::optional<std::vector<Task>> ahead_;
@@ -408,6 +425,10 @@ Execution::~Execution() = default;
 
 void Execution::prefer(std::size_t device) {
   state_->preferred = device;
+}
+
+void Execution::stream(Push& push) {
+  state_->stream(push);
 }
 
 std::vector<Task> Execution::next() {

@@ -10,6 +10,8 @@
 
 namespace roost::graph {
 
+class Push;
+
 /// What the runs of one node share: its caches of programs and plans. Any thread may use it.
 class Runtime {
  public:
@@ -90,6 +92,8 @@ class Execution {
   /// For the work that neither stored data nor the request ties to a device. By default, the one
   /// with the graph's weights, else the first. Weights are copied here once and kept as if packed.
   void prefer(std::size_t device);
+  /// Makes it a step of a stream. In mode `prove` it then only checks that the graph can stream.
+  void stream(Push& push);
 
   /// Brief, if the plan is cached. It may throw, as its tasks may.
   std::vector<Task> next();

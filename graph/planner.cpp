@@ -8,6 +8,7 @@
 #include "graph/bound.hpp"
 #include "graph/passes/prove_batchable.hpp"
 #include "graph/passes/slice_batch.hpp"
+#include "graph/stream/push.hpp"
 
 namespace roost::graph {
 namespace {
@@ -98,6 +99,7 @@ Hash Planner::plan_key(const Situation& situation) const {
   Hasher hasher;
   hasher.add(linked_->program.key, target_.home, target_.brings_weights, target_.optimize);
   add_types(hasher, situation);
+  if (push != nullptr) push->add_to(hasher);
   for (const auto& [question, answer] : situation.answers) {
     hasher.add(question.first, question.second, answer);
   }
@@ -120,6 +122,7 @@ bool Planner::may_resize(const Situation& situation, std::int64_t rows) {
 }
 
 Plan Planner::sliced(Plan plan, const Situation& situation) {
+  if (push != nullptr) return plan;  // Its step is not what `lower` gives.
   const auto rows = choose_slice(plan, situation, target_);
   if (!rows || !may_resize(situation, *rows)) return plan;
   const Program& program = linked_->program;
@@ -148,7 +151,8 @@ Cached Planner::make_plan(const Situation& situation, bool may_pad) {
     return *padding;
   }
 
-  Lowering lowering = lower(linked_->program, situation);
+  Lowering lowering = push != nullptr ? push->lower(linked_->program, situation)
+                                      : lower(linked_->program, situation);
   const std::vector<std::size_t> folded = lowering.folded;
   const auto plan = std::make_shared<const Plan>(
       sliced(compile(linked_->program, situation, std::move(lowering), target_), situation));

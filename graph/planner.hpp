@@ -11,6 +11,9 @@ class Planner {
   Planner(Runtime::Caches& caches, const Run& run, const Bindings& bindings)
       : caches_(caches), run_(run), bindings_(bindings) {}
 
+  /// If set, its plans are for this step of a stream.
+  const Push* push = nullptr;
+
   bool find_program();
   void make_program();
   [[nodiscard]] const Linked* linked() const { return linked_.get(); }

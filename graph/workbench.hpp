@@ -51,6 +51,9 @@ class Workbench {
   void renumber(const std::vector<std::size_t>& kept);
 
   void put(std::size_t device, std::size_t feed, Held memory);
+  [[nodiscard]] const Held& held(std::size_t device, std::size_t feed) const {
+    return held_[device][feed].memory;
+  }
   [[nodiscard]] bool holds_any(std::size_t device) const;
   /// Frees the feeds that `is_needed` does not want; by default all.
   void release(std::size_t device, const std::function<bool(std::size_t)>& is_needed = {});

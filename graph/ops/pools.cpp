@@ -57,7 +57,10 @@ Term divisor(Call& c, const Pool& pool, DType dtype) {
     size = times(size, slide.size);
     is_uniform = is_uniform && slide.before == 0 && slide.after == 0;
   }
-  if (is_uniform) return size;
+  // Whether ceil_mode adds padding depends on the length, which a stream does not know.
+  const bool may_overhang =
+      flag(c, "ceil_mode") && std::ranges::max(slides, {}, &Slide::stride).stride > 1;
+  if (is_uniform && !may_overhang) return size;
   return window(Op::add, full(c.b, counted, 1, dtype), slides);
 }
 

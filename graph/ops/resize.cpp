@@ -53,8 +53,11 @@ std::vector<Axis> by_scales(Val x, const Ints& numbers, const Numbers& scales) {
     Axis& a = axes[i];
     if (!(scales[i] > 0)) invalid("a scale must be positive, not {}", scales[i]);
     a.stretched = scales[i];
-    // The scale is a float32, so the product is rounded as one: 10 times 0.7 is 7.
-    a.to = scales[i] == 1 ? a.from : whole_size(round_to(DType::float32, a.from * scales[i]));
+    // The scale is a float32, so the product is rounded as one: 10 times 0.7 is 7. A whole one
+    // is exact, however long the axis.
+    const double size = a.from * scales[i];
+    const bool is_whole = scales[i] == std::floor(scales[i]);
+    a.to = scales[i] == 1 ? a.from : whole_size(is_whole ? size : round_to(DType::float32, size));
   }
   return axes;
 }

@@ -9,7 +9,9 @@ import pytest
 ROOT = pathlib.Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/python.md", "docs/graphs.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/python.md", "docs/graphs.md", "docs/streams.md"]
+)
 def test_the_examples_are_true(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = re.sub(r"^```.*$", "", (ROOT / name).read_text(encoding="utf-8"), flags=re.MULTILINE)

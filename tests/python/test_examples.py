@@ -9,6 +9,7 @@ from PIL import Image
 
 import image_search
 import own_distance
+import stream_audio
 
 
 def test_own_distance(capsys):
@@ -38,3 +39,12 @@ def test_a_ranker_served_in_batches_matches_its_framework(name):
     requests, batches = re.search(r"(\d+) requests .* in (\d+) batches", printed).groups()
     assert int(batches) < int(requests) / 2
     assert "Every score is within" in printed
+
+
+def test_stream_audio(capsys):
+    stream_audio.main()
+    *seconds, verdict = capsys.readouterr().out.splitlines()
+    levels = [float(line.split()[-1]) for line in seconds]
+    assert len(levels) == 3
+    assert 0.1 <= levels[0] < levels[1] < levels[2] < 0.5
+    assert verdict == "48000 samples, as NumPy filters the whole signal"

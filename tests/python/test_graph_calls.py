@@ -49,6 +49,7 @@ def test_info_gives_the_signature_and_settings(db):
     g.input("w", "tuple")
     g.output("y", ids + g.key("offset"))
     options = {"precision": "tf32", "max_batch": 8, "max_delay": 0.25, "pad": {"t": [32, 64]}}
+    options["tile"] = [1, 8]
     db.put_graph("g", g, place="host", durable=False, **options)
     info = db.info("g")
     assert info.inputs == {

@@ -109,8 +109,10 @@ def test_explain_prints_the_plan_and_can_time_it():
 
 def test_put_takes_a_graphs_options_and_ls_and_get_show_them():
     options = "--precision=bfloat16", "--max-batch=8", "--max-delay=0.01", "--pad=n=2,4"
-    version = ok("put", "m", "model.onnx", *options, "--warm", "x=x.npy")["version"]
+    version = ok("put", "m", "model.onnx", *options, "--tile=1,8", "--warm", "x=x.npy")["version"]
     shown = ok("get", "m")
+    assert shown["tile"] == [1, 8]
+    refused("invalid", "at least 1", "put", "m", "model.onnx", "--tile=0")
     assert shown["inputs"] == [
         {"name": "x", "kind": "tensor", "dtype": "float32", "shape": ["n", 4]}
     ]

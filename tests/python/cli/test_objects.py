@@ -51,3 +51,16 @@ def test_get_takes_rows_and_fields(node):
     refused("invalid", "step", "get", "w", "out.npy", "--rows", "::0")
     refused("conflict", "--field", "get", "pair", "out.npy")
     refused("not_found", '"c"', "get", "pair", "out.npy", "--field", "c")
+
+
+def test_ls_get_and_rm_take_a_ring(node):
+    rows = gaussian(7, 2)
+    with roost.connect() as db:
+        db.create_ring("audio", capacity=5, row_shape=[2]).append(rows)
+    shown = listing()["audio"]
+    assert (shown["kind"], shown["shape"], shown["capacity"]) == ("ring", [5, 2], 5)
+    assert run("ls").stdout.rstrip().endswith("capacity 5")
+    np.testing.assert_array_equal(fetch("audio"), rows[2:], strict=True)
+    np.testing.assert_array_equal(fetch("audio", "--rows=-2:"), rows[5:], strict=True)
+    ok("rm", "audio")
+    assert not listing()
