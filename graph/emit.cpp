@@ -7,7 +7,9 @@
 #include <map>
 #include <numeric>
 
+#include "core/convert.hpp"
 #include "graph/indexing.hpp"
+#include "graph/passes/rewrite.hpp"
 
 namespace roost::graph {
 namespace {
@@ -106,6 +108,15 @@ class Walk {
     return known[position] = compute(id, position);
   }
 
+  /// Kernels compute half types as float32, and round them only when asked.
+  int as_stored(int result) {
+    if (has_stopped()) return none;
+    const Instruction& made = body[result];
+    const bool is_computed = made.code == Code::map || made.code == Code::reduce;
+    if (!is_computed || !is_float(made.dtype) || size_of(made.dtype) != 2) return result;
+    return push({.code = Code::cast, .dtype = made.dtype, .in = {result, none, none}});
+  }
+
   int compute(Id id, const Affine& position) {
     const Definition& self = ir_[id];
     Instruction instruction{.dtype = self.dtype};
@@ -136,7 +147,8 @@ class Walk {
     if (!self.is<prim::Map, prim::Cast, prim::Guard>()) return give_up(id);
 
     for (std::size_t i = 0; i < self.operands.size(); ++i) {
-      instruction.in.at(i) = value(self.operands[i], position);
+      const int operand = value(self.operands[i], position);
+      instruction.in.at(i) = jumps(self) ? as_stored(operand) : operand;
     }
     instruction.code = self.is<prim::Cast>() ? Code::cast : Code::map;
     if (const auto* map = self.as<prim::Map>()) instruction.op = map->op;

@@ -116,7 +116,9 @@ Results bitwise_not(Call& c) {
 }
 
 Results is_infinite(Call& c) {
-  const Val x = real(c[0]);
+  // Widened, a half that has overflowed may still be the finite float32 that it was computed as.
+  const Val x = c[0];
+  if (!is_float(x.dtype())) invalid("expected floats, not {}", to_string(x.dtype()));
   Val found = full(c.b, x.shape(), 0, DType::boolean);
   if (flag(c, "detect_positive", true)) found = found | equal(x, infinity);
   if (flag(c, "detect_negative", true)) found = found | equal(x, -infinity);

@@ -1,6 +1,8 @@
 // Copying a graph with some values replaced, and matching.
 #include "graph/passes/rewrite.hpp"
 
+#include "core/convert.hpp"
+
 namespace roost::graph {
 
 Vals Rewriter::operands(Id id) const {
@@ -43,6 +45,15 @@ std::optional<double> uniform_number(const Ir& ir, Id id) {
   const Tensor* constant = uniform_constant(ir, id);
   if (constant == nullptr) return std::nullopt;
   return constant->as(DType::float64).values<double>()[0];
+}
+
+bool jumps(const Definition& value) {
+  if (value.is<prim::Cast>()) return !is_float(value.dtype);
+  if (!value.is<prim::Map>()) return false;
+  const Op op = value.as<prim::Map>()->op;
+  // A value is compared with itself to find NaN, which rounding keeps.
+  if (kernel::is_comparison(op)) return value.operands[0] != value.operands[1];
+  return op == Op::floor || op == Op::ceil || op == Op::round || op == Op::rem;
 }
 
 bool repeats_along(const Definition& value, std::size_t axis) {

@@ -36,6 +36,10 @@ inline bool is_map(const Definition& value, Op op) {
   return value.is<prim::Map>() && value.as<prim::Map>()->op == op;
 }
 
+/// Whether the last bit of an operand can change the result by more than rounding. Such a value
+/// must read a half type as it would be stored, or two readers of one number could disagree.
+bool jumps(const Definition& value);
+
 /// Whether it is a view that repeats its operand along the axis, which is longer than 1.
 bool repeats_along(const Definition& value, std::size_t axis);
 

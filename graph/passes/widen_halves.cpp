@@ -22,6 +22,7 @@ std::optional<Ir> widen_halves(const Ir& ir, const kernel::Abilities& abilities)
   Vals wide(ir.size());
   return next.run([&](Id id) {
     const Definition& value = ir[id];
+    if (jumps(value)) return Val();
     const auto is_wide = [&](Id operand) { return static_cast<bool>(wide[operand]); };
     const bool only_moves = value.is<prim::View, prim::Reshape, prim::Concat>();
     const bool computes =

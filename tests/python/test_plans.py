@@ -325,3 +325,25 @@ def test_a_profile_times_every_kernel(db, rng):
     assert all(0 < step.seconds < 1 for step in plan.steps)
     assert "probabilities" in plan.steps[-1].nodes
     assert "probabilities" in str(plan)
+
+
+@pytest.mark.parametrize("through_a_product", [False, True])
+def test_comparisons_see_halves_as_they_are_stored(embedded, rng, through_a_product):
+    def run(formula):
+        g = roost.Graph()
+        x = g.input("x")
+        g.output("y", formula(g, x @ w if through_a_product else x * w[0] + w[1]))
+        return embedded.run(g, {"x": given})["y"]
+
+    given, w = (normal(rng, 100, 100).astype("float16") for _ in range(2))
+    y = run(lambda g, y: y)
+    best = run(lambda g, y: y == y.max(axis=1, keepdims=True))
+    np.testing.assert_array_equal(best, y == y.max(axis=1, keepdims=True))
+    top = run(lambda g, y: y >= g.op("TopK", y, 3)[0][:, 2:])
+    np.testing.assert_array_equal(top, y >= np.sort(y)[:, -3:-2])
+    scaled = run(lambda g, y: y * 300)
+    np.testing.assert_array_equal(run(lambda g, y: g.op("Floor", y * 300)), np.floor(scaled))
+    np.testing.assert_array_equal(run(lambda g, y: (y * 300).astype("int32")), np.trunc(scaled))
+    overflows = run(lambda g, y: g.op("IsInf", y * 30000))
+    assert overflows.any()
+    np.testing.assert_array_equal(overflows, np.isinf(run(lambda g, y: y * 30000)))
