@@ -52,7 +52,11 @@ class Proof {
       }
     }
     Hasher hasher;
-    for (const Id output : ir_.outputs) hasher.add(needs_[output][pitch_of(output, {0, 1})].hash);
+    for (const Id output : ir_.outputs) {
+      // An empty value's own hash leaves its shape out.
+      const Shape row(ir_[output].shape.begin() + 1, ir_[output].shape.end());
+      hasher.add(needs_[output][pitch_of(output, {0, 1})].hash, row);
+    }
     return hasher.finish();
   }
 

@@ -285,6 +285,12 @@ def test_rows_that_affect_each_other_are_never_padded(local, rng):
     assert local.stats()["plans"] <= 256
 
 
+def test_an_empty_output_whose_shape_has_the_rows_twice_is_never_padded(local):
+    local.put_graph("g", graph_of(lambda g, x: (x[:, None] + x[None])[:, :, :0], x=["n", 2]))
+    for rows in range(1, 20):
+        assert local.run("g", {"x": np.ones((rows, 2), "f")})["y"].shape == (rows, rows, 0)
+
+
 def size_of(g, x, axis):
     return g.op("Shape", x)[axis]
 
