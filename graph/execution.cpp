@@ -338,9 +338,8 @@ class Execution::State {
       const Feed& data = bench_.situation.feed(feed);
       if (const auto name = persisted_.find(place); name == persisted_.end()) {
         bytes += data.bytes();
-      } else if (!kept_feeds_.emplace(feed, kept.size()).second) {
-        invalid("output {} is persisted twice", quote(outputs[place].name));
       } else {
+        kept_feeds_.emplace(feed, kept.size());
         kept.push_back({*name->second, data.dtype, data.shape, device_of(feed), nullptr});
       }
     }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
 
 #include "graph/passes/hoist_weights.hpp"
 
@@ -189,10 +190,22 @@ class Cutter {
   Partition result_;
 };
 
+/// Each output needs memory of its own, and a search writes its results only once.
+void copy_repeated_hits(Ir& ir) {
+  std::set<Id> seen;
+  for (Id& output : ir.outputs) {
+    const Definition& value = ir[output];
+    if (!value.is<prim::Search, prim::Distances>() || seen.insert(output).second) continue;
+    ir.values.push_back({prim::Reshape{}, {output}, value.dtype, value.shape, value.origin});
+    output = ir.size() - 1;
+  }
+}
+
 }  // namespace
 
-Partition partition(const Ir& ir, std::vector<Feed>& feeds,
+Partition partition(Ir ir, std::vector<Feed>& feeds,
                     const std::map<std::string, TableFacts>& tables, std::size_t home) {
+  copy_repeated_hits(ir);
   return Cutter(ir, feeds, home).run(tables);
 }
 

@@ -25,7 +25,7 @@ struct Partition {
 };
 
 /// Work that no data ties to a device goes where its result is read, or else to `home`.
-Partition partition(const Ir& ir, std::vector<Feed>& feeds,
+Partition partition(Ir ir, std::vector<Feed>& feeds,
                     const std::map<std::string, TableFacts>& tables, std::size_t home);
 
 }  // namespace roost::graph

@@ -47,6 +47,16 @@ def test_a_search_in_a_graph_gives_the_bits_of_one_outside(db, rng, metric, wors
     assert db.explain(searching(4), {"q": queries}).batchable
 
 
+def test_the_same_hits_can_be_persisted_twice(db):
+    db.create_table("t", dim=2).upsert([7], [[1, 0]])
+    g = roost.Graph()
+    q = g.input("q")
+    for name in "abc":
+        g.output(name, g.search("t", q, k=1)[0])
+    assert db.run(g, {"q": np.ones((1, 2), "f")}, persist={"a": "a", "b": "b"})["c"] == [[7]]
+    assert db.get("a").tolist() == db.get("b").tolist() == [[7]]
+
+
 def test_a_bad_query_is_named(db):
     db.create_table("t", 16, "cosine").upsert([1], np.ones((1, 16)))
     for value, naming in (np.nan, "NaN"), (3e38, "infinity"), (0, "zero"):
