@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/fail.hpp"
 #include "core/overloaded.hpp"
 #include "graph/passes/passes.hpp"
 
@@ -21,6 +22,8 @@ struct Summary {
 };
 
 constexpr double effort_per_multiply = 0.2;
+/// A kernel cannot be given up halfway, and a broadcast lets a few bytes ask for years of work.
+constexpr double longest_kernel_ns = 3600e9;
 
 double count(const Shape& shape) {
   return static_cast<double>(count_of(shape));
@@ -240,7 +243,12 @@ Routine finish(Work work, const DeviceTraits& device) {
       if (is_written) written_bytes = std::max(written_bytes, work.draft.blocks[block].bytes);
     }
     Summary& summary = work.summaries[i];
-    ns += 1000 + summary.effort / device.bytes_per_ns;
+    const double own_ns = summary.effort / device.bytes_per_ns;
+    if (own_ns > longest_kernel_ns) {
+      fail(ErrorKind::exhausted, "one kernel ({} {}) would hold {} for more than an hour",
+           summary.kind, summary.detail, device.name);
+    }
+    ns += 1000 + own_ns;
     routine.workspace_bytes = std::max(routine.workspace_bytes, work.compiled[i]->workspace_bytes);
     routine.calls.push_back({work.compiled[i], call.arguments.size(), summary.kind,
                              std::move(summary.detail), std::move(call.origins), written_bytes});

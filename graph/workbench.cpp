@@ -286,9 +286,16 @@ Hits Workbench::search(const Record& table, std::uint32_t shard, const Stage& st
                        std::vector<std::size_t>& missing) {
   loan_.check_wanted();
   const std::size_t device = situation.tables.at(table.name).devices[shard];
+  const Shape& shape = situation.feed(stage.outputs[0]).shape;
+  // The hits are filled up to k on the host, where no pool would refuse them.
+  const std::size_t bytes =
+      situation.feed(stage.outputs[0]).bytes() + situation.feed(stage.outputs[1]).bytes();
+  if (const std::size_t budget = store(device).device().pool().budget_bytes(); bytes > budget) {
+    fail(ErrorKind::exhausted, "hits of shape {} take {} bytes, and the budget of {} is {}",
+         to_string(shape), bytes, store(device).name(), budget);
+  }
   const Held queries = acquire(device, stage.reads[0], missing);
   if (!is_set(queries)) return {};
-  const Shape& shape = situation.feed(stage.outputs[0]).shape;
   return store(device).search(table, shard, reinterpret_cast<const float*>(queries.get()), shape[0],
                               shape[1]);
 }

@@ -17,12 +17,18 @@ constexpr std::int64_t largest_constant = 1 << 17;
 /// Larger values are cheaper to compute again than to keep for every shape.
 constexpr std::int64_t largest_literal = 64;
 constexpr Id longest_repeated = 256;
+constexpr std::size_t most_large_known = 16;
+constexpr std::size_t largest_arena_bytes = std::size_t{256} << 20;
 
 std::vector<Tensor> evaluate(const Ir& ir, const Program& program) {
   Draft draft = schedule(ir, {});
   std::vector<Tensor> outputs;
   for (const Id output : ir.outputs) outputs.emplace_back(ir[output].dtype, ir[output].shape);
   const MemoryPlan plan = plan_memory(lifetimes_of(draft));
+  if (plan.bytes > largest_arena_bytes) {
+    fail(ErrorKind::exhausted, "computing the graph's constants takes {} bytes; the limit is {}",
+         plan.bytes, largest_arena_bytes);
+  }
   Tensor arena(DType::uint8, {static_cast<std::int64_t>(plan.bytes)});
   const auto address = [&](int index) {
     Block& block = draft.blocks[index];
@@ -79,6 +85,11 @@ Tensor Folder::value(const Ir& ir, Id id) {
   const bool is_long = part.size() > longest_repeated;
   const std::vector<Tensor> found = is_long ? values(ir, wanted) : evaluate(part, program_);
   for (std::size_t i = 0; i < found.size(); ++i) known_.emplace(wanted[i], found[i]);
+  if (count_of(ir[id].shape) > largest_literal) large_.push_back(id);
+  if (large_.size() > most_large_known) {
+    known_.erase(large_.front());
+    large_.pop_front();
+  }
   return found[0];
 }
 

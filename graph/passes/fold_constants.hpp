@@ -1,6 +1,7 @@
 // Computes what depends on constants and shapes alone, with the CPU's own kernels.
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "graph/ir.hpp"
@@ -25,6 +26,8 @@ class Folder {
   const Program& program_;
   std::vector<bool> is_constant_;
   std::unordered_map<Id, Tensor> known_;
+  /// The large ones among those, oldest first.
+  std::deque<Id> large_;
 };
 
 /// Replaces small constant values by literals.

@@ -202,6 +202,25 @@ def test_a_run_that_does_not_fit_gives_its_memory_back(present_devices):
             assert db.run(g, {"x": np.ones((10, 4), "f")})["y"] == 1600
 
 
+def test_a_small_request_cannot_ask_for_endless_work_or_memory():
+    def sorts(g, x):
+        numbers = g.op("Range", np.int64(0), np.int64(1 << 17), np.int64(1))
+        parts = [g.op("TopK", numbers + i, 1 << 17)[1] for i in range(300)]
+        return x + (sum(parts) * sum(parts[::-1])).sum().astype("float32")
+
+    formulas = {
+        "an hour": lambda g, x: g.op("Expand", x, [1 << 25, 1 << 25, 2]).exp().sum(),
+        "hits of shape": lambda g, x: g.search("t", g.op("Expand", x, [500, 2]), k=99999)[0].max(),
+        "constants": sorts,
+    }
+    with roost.open(":memory:", devices=["cpu:0"], device_memory=64 << 20) as db:
+        db.create_table("t", dim=2).upsert([7], [[1, 0]])
+        for naming, formula in formulas.items():
+            g = roost.Graph()
+            g.output("y", formula(g, g.input("x")))
+            fails("exhausted", naming, lambda g=g: db.run(g, {"x": np.ones(2, "f")}))
+
+
 def test_a_signature_is_inferred(db):
     g = roost.Graph()
     x = g.input("x", "float32", ["n", "t", 8])
