@@ -1,4 +1,4 @@
-// Lowers a graph for two made-up sizes of each symbol, and sees which extents follow them.
+// Lowers a graph for made-up sizes of each symbol, and sees which extents follow them.
 #include "graph/signature.hpp"
 
 #include <algorithm>
@@ -8,7 +8,8 @@
 namespace roost::graph {
 namespace {
 
-using Sizes = std::array<std::int64_t, 2>;
+/// Two that are typical, and the least.
+using Sizes = std::array<std::int64_t, 3>;
 using Trials = std::map<std::string, Sizes>;
 
 /// Multiples of 32 pass through the strides of most networks.
@@ -20,7 +21,7 @@ Trials make_up_sizes(const GraphSpec& spec) {
       if (symbol == nullptr) continue;
       const std::int64_t count = std::ssize(trials);
       const std::int64_t size = 64 + 32 * (count % 8);
-      trials.try_emplace(*symbol, Sizes{size, size + 32 * (1 + count / 8 % 8)});
+      trials.try_emplace(*symbol, Sizes{size, size + 32 * (1 + count / 8 % 8), 1});
     }
   }
   return trials;
@@ -55,15 +56,33 @@ Situation make_up_inputs(const Program& program, const Trials& trials, int trial
   return situation;
 }
 
+/// Null if the graph does not take such small inputs.
+std::optional<Lowering> lower_least(const Program& program, const Trials& trials) {
+  try {
+    return lower(program, make_up_inputs(program, trials, 2));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+const Definition& output_of(const Lowering& lowering, std::size_t place) {
+  return lowering.ir[lowering.ir.outputs[place]];
+}
+
 std::optional<std::vector<Dimension>> shape_from(const Shape& first, const Shape& second,
-                                                 const Trials& trials) {
-  if (first.size() != second.size()) return std::nullopt;
+                                                 const Shape* least, const Trials& trials) {
+  if (first.size() != second.size() || (least != nullptr && least->size() != first.size())) {
+    return std::nullopt;
+  }
   std::vector<Dimension> shape;
   for (std::size_t axis = 0; axis < first.size(); ++axis) {
-    const Sizes seen{first[axis], second[axis]};
-    const auto same = std::ranges::find(trials, seen, &Trials::value_type::second);
-    if (seen[0] == seen[1]) {
-      shape.emplace_back(seen[0]);
+    const auto follows = [&](const Sizes& sizes) {
+      return sizes[0] == first[axis] && sizes[1] == second[axis] &&
+             (least == nullptr || sizes[2] == (*least)[axis]);
+    };
+    const auto same = std::ranges::find_if(trials, follows, &Trials::value_type::second);
+    if (follows({first[axis], first[axis], first[axis]})) {
+      shape.emplace_back(first[axis]);
     } else {
       shape.emplace_back(same == trials.end() || trials.size() > 64 ? "" : same->first);
     }
@@ -96,16 +115,20 @@ std::vector<GraphOutput> infer_outputs(const SharedRecord& record) {
       return outputs;
     }
     const Lowering second = lower(program, make_up_inputs(program, trials, 1));
+    const std::optional<Lowering> least = lower_least(program, trials);
     for (std::size_t i = 0; i < outputs.size() && !second.broken; ++i) {
-      const Definition& value = first.ir[first.ir.outputs[i]];
+      const Definition& value = output_of(first, i);
       Port& port = outputs[i].port;
       if (!port.dtype) port.dtype = value.dtype;
       if (port.shape) continue;
-      port.shape = shape_from(value.shape, second.ir[second.ir.outputs[i]].shape, trials);
+      port.shape =
+          shape_from(value.shape, output_of(second, i).shape,
+                     least && !least->broken ? &output_of(*least, i).shape : nullptr, trials);
     }
   } catch (const Error& error) {
     // The fault may lie with the made-up sizes.
-    if (trials.empty() || error.kind() == ErrorKind::unsupported) throw;
+    if (trials.empty()) throw;
+    if (error.kind() == ErrorKind::unsupported && !lower_least(program, trials)) throw;
   }
   return outputs;
 }

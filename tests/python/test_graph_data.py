@@ -228,3 +228,17 @@ def test_a_signature_is_inferred(db):
     db.put_graph("g", g)
     output = db.info("g").outputs["y"]
     assert (output["dtype"], list(output["shape"])) == ("bool", ["n", 3])
+
+
+def test_a_signature_claims_no_size_that_short_inputs_lack(local):
+    g = roost.Graph()
+    g.output("y", g.input("x", "float32", ["n", "t"])[:, :50])
+    local.put_graph("g", g)
+    assert list(local.info("g").outputs["y"]["shape"]) == ["n", None]
+
+
+def test_a_graph_is_not_refused_for_sizes_that_it_was_never_given(local):
+    g = roost.Graph()
+    g.output("y", g.op("Unique", g.input("x", "float32", ["n", "h", "w"]), axis=0))
+    local.put_graph("g", g)
+    assert local.run("g", {"x": np.ones((3, 2, 2), "f")})["y"].shape == (1, 2, 2)
