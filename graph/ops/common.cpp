@@ -173,7 +173,8 @@ Val flatten(Val x) {
 
 Val along(Val list, int axis, int rank) {
   Shape shape(rank, 1);
-  shape.at(axis) = list.size();
+  if (axis < 0 || axis >= rank) invalid("there is no axis {} among {}", axis, rank);
+  shape[axis] = list.size();
   return reshape(list, std::move(shape));
 }
 

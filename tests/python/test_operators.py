@@ -10,6 +10,7 @@ import roost
 from onnx_models import assert_same, one_node
 
 FAR = 2**63 - 1
+BYTES = np.ones((1, 1, 2), np.uint8)
 
 
 def floats(rng, *shape):
@@ -234,6 +235,7 @@ BAD = [
     ("invalid", "twice", case("ReduceSum", IMAGE, [1, -3])),
     ("invalid", "overflows", case("Pad", IMAGE, [FAR] * 8)),
     ("invalid", "overflows", case("Tile", IMAGE, [FAR] * 4)),
+    ("invalid", "no axis", case("ConvInteger", BYTES, np.uint8(1), None, BYTES[0, 0])),
     ("invalid", "do not split", case("Split", IMAGE, [1, 2], axis=2, outputs=2)),
     ("invalid", "delta is 0", case("Range", 0, 5, 0)),
     ("invalid", "positive", case("Resize", IMAGE, None, np.float32([1, 1, np.nan, 1]))),
