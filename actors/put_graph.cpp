@@ -25,29 +25,6 @@ graph::Prepared prepare(const PutGraph& put, GraphSpec& imported) {
   return prepared;
 }
 
-/// The disk comes first, since the device may use the weights up.
-Later<Failure> store_weights(Steps& steps, Rebinding& change, std::vector<Upload>& weights,
-                             const Ticket& ticket) {
-  const Record& graph = *change.after;
-  const bool is_large = graph.field_bytes() > ahead_bytes;
-  for (Upload& weight : weights) {
-    weight.is_expendable = weight.is_expendable && is_large;
-    if (graph.durable) change.data.push_back(weight.values);
-  }
-  if (graph.durable && is_large) {
-    const auto written = write_ahead(steps, change);
-    const Failure refused = co_await written;
-    if (refused) co_return refused;
-  }
-  const Chore chore{device_index(steps.parts().stores, graph.devices[0]),
-                    std::chrono::nanoseconds(graph.field_bytes() / 4), [&](Store& store) {
-                      if (ticket.is_over()) throw timed_out(ticket.request());
-                      store.add_weights(graph, weights);
-                    }};
-  const auto stored = steps.perform(chore);
-  co_return co_await stored;
-}
-
 /// Runs an example as if `graph` had its name already.
 Later<Failure> warm(Steps& steps, Executor& executor, const SharedRecord& graph,
                     const Example& example, Ticket& ticket) {
@@ -72,6 +49,29 @@ Later<Failure> warm(Steps& steps, Executor& executor, const SharedRecord& graph,
 }
 
 }  // namespace
+
+// The disk comes first, since the device may use the weights up.
+Later<Failure> store_weights(Steps& steps, Rebinding& change, std::vector<Upload>& weights,
+                             const Ticket& ticket) {
+  const Record& graph = *change.after;
+  const bool is_large = graph.field_bytes() > ahead_bytes;
+  for (Upload& weight : weights) {
+    weight.is_expendable = weight.is_expendable && is_large;
+    if (graph.durable) change.data.push_back(weight.values);
+  }
+  if (graph.durable && is_large) {
+    const auto written = write_ahead(steps, change);
+    const Failure refused = co_await written;
+    if (refused) co_return refused;
+  }
+  const Chore chore{device_index(steps.parts().stores, graph.devices[0]),
+                    std::chrono::nanoseconds(graph.field_bytes() / 4), [&](Store& store) {
+                      if (ticket.is_over()) throw timed_out(ticket.request());
+                      store.add_weights(graph, weights);
+                    }};
+  const auto stored = steps.perform(chore);
+  co_return co_await stored;
+}
 
 std::chrono::nanoseconds estimate_preparing(const GraphSpec& spec) {
   using namespace std::chrono_literals;

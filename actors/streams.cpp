@@ -104,24 +104,22 @@ Later<Failure> Streams::bind_unnamed(Session& session, SharedTicket ticket) {
   const auto& spec = std::get<GraphSpec>(std::get<OpenStream>(ticket->request()).graph);
   graph::Prepared prepared;
   const auto read = executor_.compile(session.id, estimate_preparing(spec), [&] {
-    const Loan loan(*ticket);
+    if (!ticket->borrow()) throw timed_out(ticket->request());
     prepared = graph::prepare("", spec, {});
     prepared.record.index_fields();
   });
   Failure failure = co_await read;
   if (failure) co_return failure;
-  SharedRecord unnamed;
+  Rebinding unnamed;
   failure = attempt([&] {
     const PutOptions options{.device = session.opening.options.device, .durable = false};
-    unnamed = plan_put(steps_, std::move(prepared.record), options).after;
-    bind(session, unnamed);
-    (void)steps_.pins().retire(*unnamed);
+    unnamed = plan_put(steps_, std::move(prepared.record), options);
+    bind(session, unnamed.after);
+    (void)steps_.pins().retire(*unnamed.after);
   });
   if (failure) co_return failure;
-  const auto weights = std::make_shared<const Request>(Put{"", std::move(prepared.weights)});
-  const auto stored = steps_.ask(errands_for(weights, unnamed, Step::whole, ticket));
-  const std::vector<Answer> answers = co_await stored;
-  co_return first_failure(answers);
+  const auto stored = store_weights(steps_, unnamed, prepared.weights, *ticket);
+  co_return co_await stored;
 }
 
 void Streams::bind(Session& session, const SharedRecord& unnamed) {
