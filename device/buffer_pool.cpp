@@ -74,11 +74,13 @@ void BufferPool::trim(std::size_t keep_bytes) noexcept {
 
 BufferPool::Blocks::iterator BufferPool::find_room(std::size_t bytes) {
   if (bytes > budget_bytes_ - used_bytes_) return blocks_.end();
-  auto block = best_fit(bytes);
   // A small buffer in a huge slab would keep all of it from the driver.
-  if (block == blocks_.end() || block->second.slab_bytes / 16 > std::max(bytes, least_slab)) {
-    block = add_slab(bytes);
+  for (auto entry = free_by_size_.lower_bound({bytes, nullptr}); entry != free_by_size_.end();
+       ++entry) {
+    const auto hole = blocks_.find(entry->second);
+    if (hole->second.slab_bytes / 16 <= std::max(bytes, least_slab)) return hole;
   }
+  auto block = add_slab(bytes);
   if (block == blocks_.end()) {
     trim(0);
     block = add_slab(bytes);

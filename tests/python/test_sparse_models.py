@@ -141,3 +141,15 @@ def test_a_stored_sparse_tensor_is_ordered_once_for_each_version(embedded, rng):
     for name in inputs:
         embedded.delete(name)
     assert embedded.stats()["devices"][0]["packed_bytes"] < 4096
+
+
+def test_runs_beside_a_large_table_ask_the_driver_for_nothing(local):
+    g = roost.Graph()
+    g.output("y", (g.input("x", sparse=True) @ g.key("table")).sum(1))
+    local.put("table", np.zeros((600_000, 64), "f4"))
+    x = roost.Sparse([[0, 5]], [1.0], (1, 600_000))
+    counts = []
+    for _ in range(4):
+        local.run(g, {"x": x})
+        counts.append(local.stats()["devices"][0]["driver_allocations"])
+    assert counts[0] == counts[-1]
