@@ -24,6 +24,7 @@ Error closed() {
 template <class Finished>
 void Channel::drive(Lock& lock, Deadline until, Finished finished) {
   Deadline due = {};
+  driving_thread_ = std::this_thread::get_id();
   while (!finished() && Deadline::clock::now() < until) {
     taken_.swap(queue_);
     const std::vector<std::uint64_t> interrupts = std::exchange(interrupts_, {});
@@ -45,6 +46,7 @@ void Channel::drive(Lock& lock, Deadline until, Finished finished) {
     }
     lock.lock();
   }
+  driving_thread_ = {};
 }
 
 void Channel::submit(Job job) {
@@ -135,7 +137,8 @@ bool Channel::enqueue(Lock& lock, Job& job) {
 void Channel::summon() {
   if (driver_ == Driver::nobody) {
     release();
-  } else if (queue_.size() == 1) {
+  } else if (queue_.size() == 1 && driving_thread_ != std::this_thread::get_id()) {
+    // The driver's own callbacks need not ring: it looks at the queue before it waits.
     loop_.doorbell()->ring();
   }
 }

@@ -9,6 +9,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "protocol/link.hpp"
@@ -47,6 +48,7 @@ class Channel {
   std::mutex mutex_;
   std::condition_variable turn_;
   Driver driver_ = Driver::nobody;
+  std::thread::id driving_thread_;
   std::vector<Job> queue_;
   std::vector<std::uint64_t> interrupts_;
   std::uint64_t next_ticket_ = 0;

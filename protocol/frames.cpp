@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "protocol/errors.hpp"
@@ -97,14 +98,36 @@ Frames::Incoming Frames::parse(kj::Array<capnp::word> words) const {
 }
 
 kj::Promise<void> Frames::writeMessage(kj::ArrayPtr<const int> /*fds*/, Segments segments) {
+  const std::size_t bytes = capnp::computeSerializedSizeInWords(segments) * word_bytes;
+  if (!writing_ && bytes <= gathered_.size() - gathered_bytes_) {
+    gather(segments, bytes);
+    return kj::READY_NOW;
+  }
+  if (writing()) return written().then([=, this] { return writeMessage({}, segments); });
   return track(capnp::writeMessage(*stream_, segments));
 }
 
+void Frames::gather(Segments segments, std::size_t bytes) {
+  kj::ArrayOutputStream room({gathered_.data() + gathered_bytes_, bytes});
+  capnp::writeMessage(room, segments);
+  if (std::exchange(gathered_bytes_, gathered_bytes_ + bytes) > 0) return;
+  const auto send = [this] {
+    return track(kj::evalNow(
+        [this] { return stream_->write(gathered_.data(), std::exchange(gathered_bytes_, 0)); }));
+  };
+  // If it fails, so does the next read, which ends the connection.
+  sending_gathered_ = kj::evalLast(kj::cp(send)).eagerlyEvaluate([](kj::Exception&&) {});
+}
+
 kj::Promise<void> Frames::writeMessages(kj::ArrayPtr<Segments> messages) {
-  return track(capnp::writeMessages(*stream_, messages));
+  if (messages.size() == 0) return kj::READY_NOW;
+  return writeMessage({}, messages[0]).then([this, messages]() mutable {
+    return writeMessages(messages.slice(1, messages.size()));
+  });
 }
 
 kj::Promise<void> Frames::end() {
+  if (writing()) return written().then([this] { return end(); });
   stream_->shutdownWrite();
   return kj::READY_NOW;
 }
@@ -127,7 +150,7 @@ kj::Promise<void> Frames::written() {
 kj::Promise<void> Frames::flushed() {
   // Once the loop has nothing else to run, a message can only be waiting behind a blocked write.
   return kj::evalLast([this]() -> kj::Promise<void> {
-    if (!writing_) return kj::READY_NOW;
+    if (!writing()) return kj::READY_NOW;
     return written().then([this] { return flushed(); });
   });
 }

@@ -30,7 +30,7 @@ class Frames final : public capnp::MessageStream {
   void distrust() { allowance_bytes_ = Limits::stranger_bytes; }
   void trust() { allowance_bytes_.reset(); }
 
-  [[nodiscard]] bool writing() const { return writing_; }
+  [[nodiscard]] bool writing() const { return writing_ || gathered_bytes_ > 0; }
   [[nodiscard]] bool within_message() const { return writing_ || reading_body_; }
 
   using Segments = kj::ArrayPtr<const kj::ArrayPtr<const capnp::word>>;
@@ -48,6 +48,7 @@ class Frames final : public capnp::MessageStream {
   kj::Promise<Incoming> read();
   kj::Promise<Incoming> read_body(std::size_t bytes);
   [[nodiscard]] Incoming parse(kj::Array<capnp::word> words) const;
+  void gather(Segments segments, std::size_t bytes);
   kj::Promise<void> track(kj::Promise<void> write);
   kj::Promise<void> written();
 
@@ -62,6 +63,11 @@ class Frames final : public capnp::MessageStream {
   std::array<char, std::size_t{32} << 10> buffer_;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
+
+  // And one sends all the small messages of a turn of the loop.
+  std::array<kj::byte, std::size_t{16} << 10> gathered_;
+  std::size_t gathered_bytes_ = 0;
+  kj::Promise<void> sending_gathered_ = nullptr;
 };
 
 }  // namespace roost::protocol

@@ -21,6 +21,9 @@ namespace {
 
 // Waking a thread takes longer than answering a small request.
 constexpr std::chrono::microseconds spin_time(50);
+// After so many such waits in a row, spinning only takes the cores that the answer needs.
+constexpr std::chrono::microseconds long_wait(200);
+constexpr int most_long_waits = 2;
 
 // Writability is watched only while a write waits: otherwise each read by the peer would wake us.
 constexpr std::uint32_t input = EPOLLIN | EPOLLET;
@@ -66,12 +69,16 @@ kj::Promise<void> Loop::at(Deadline time) {
 
 bool Loop::wait(Deadline until) {
   if (poll()) return true;
-  const auto spin_end = Deadline::clock::now() + spin_time;
-  do {
+  const Deadline start = Deadline::clock::now();
+  bool is_ready = false;
+  while (long_waits_ < most_long_waits && !is_ready && Deadline::clock::now() < start + spin_time) {
     std::this_thread::yield();  // The peer may need this very core.
-    if (poll()) return true;
-  } while (Deadline::clock::now() < spin_end);
-  return poll(until);
+    is_ready = poll();
+  }
+  is_ready = is_ready || poll(until);
+  const bool was_long = Deadline::clock::now() > start + long_wait;
+  long_waits_ = was_long ? std::min(long_waits_ + 1, most_long_waits) : 0;
+  return is_ready;
 }
 
 bool Loop::poll(Deadline until) {

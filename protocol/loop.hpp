@@ -61,6 +61,7 @@ class Loop {
   kj::AutoCloseFd epoll_;
   std::vector<kj::Own<kj::PromiseFulfiller<void>>> next_round_;
   std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
+  int long_waits_ = 0;
 };
 
 /// Tells when to retry a call on a non-blocking descriptor that failed with EAGAIN.
