@@ -1,4 +1,4 @@
-# `./dev bench` installs hiredis. Nothing else needs it, or Redis.
+# `./dev bench` installs hiredis and gRPC. Nothing else needs them, or Redis.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hiredis QUIET IMPORTED_TARGET hiredis)
 if(NOT hiredis_FOUND)
@@ -15,3 +15,9 @@ target_link_libraries(roost_bench_wire PRIVATE roost_bench_support roost_echo_sc
 
 add_executable(roost_bench_durable durable.cpp)
 target_link_libraries(roost_bench_durable PRIVATE roost_bench_support PkgConfig::bench_rocksdb)
+
+pkg_check_modules(grpc QUIET IMPORTED_TARGET grpc++)
+if(grpc_FOUND)
+  add_executable(roost_bench_serving serving.cpp)
+  target_link_libraries(roost_bench_serving PRIVATE roost_bench_support PkgConfig::grpc)
+endif()

@@ -12,6 +12,7 @@ import fusion
 import gallery
 import models
 import search
+import serving
 import wire
 from harness import Bench
 
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "wire": wire.run,
     "durable": durable.run,
     "fusion": fusion.run,
+    "serving": serving.run,
 }
 SWEEPS = {"shapes": search.run_shapes}
 

@@ -52,9 +52,9 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()), tensor.bytes()};
 }
 
-double Timings::median() {
+double Timings::quantile(double share) {
   std::ranges::sort(samples_);
-  return samples_.at(samples_.size() / 2);
+  return samples_.at(static_cast<std::size_t>(static_cast<double>(samples_.size()) * share));
 }
 
 Child::Child(const std::string& socket_path, const std::function<void()>& serve)

@@ -38,7 +38,8 @@ class Timings {
     for (int i = 0; i < count; ++i) add(seconds_of(work));
   }
 
-  double median();
+  double quantile(double share);
+  double median() { return quantile(0.5); }
 
  private:
   std::vector<double> samples_;
