@@ -72,6 +72,7 @@ Later<Failure> Executor::execute_once(const Order& order, const Collect& collect
                       watch_for(order));
     if (order.preferred_device) execution->prefer(*order.preferred_device);
     if (order.push != nullptr) execution->stream(*order.push);
+    if (order.required_class) execution->require(*order.required_class);
     while (!failure && !tables.is_torn()) {
       std::vector<graph::Task> tasks = execution->next();
       if (tasks.empty()) break;

@@ -33,6 +33,7 @@ struct Order {
   Occupant* occupant = nullptr;
   /// Set for a step of a stream.
   graph::Push* push = nullptr;
+  std::optional<std::uint64_t> required_class;
 };
 
 /// Takes the results of an execution, and may leave work that must be done before that ends.

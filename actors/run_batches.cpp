@@ -19,6 +19,8 @@ struct Runs::Joined : RunBatch {
   std::int64_t rows = 0;
   std::size_t bytes = 0;
   std::deque<Claim> claims;
+  /// Set if its proof could cease to hold before it runs.
+  std::optional<std::uint64_t> required_class;
   /// Of each device, and then of each run.
   std::vector<OutputValues> outputs;
 
@@ -123,15 +125,18 @@ Later<bool> Runs::prove(Joined& batch) {
 
   const std::shared_ptr<BatchClasses> classes = batch.runs[0].classes;
   if (classes->size() >= most_row_counts) classes->clear();
+  // A verdict is not shared if it rests on a size that may change, or on one request's values.
+  BatchClasses passing;
   std::optional<std::uint64_t> wanted;
   for (std::size_t i = 0; i < spans.size(); ++i) {
     const auto [first, rows] = spans[i];
-    if (!classes->contains(rows)) {
+    if (!classes->contains(rows) && !passing.contains(rows)) {
       const auto found = find_class(batch, first, rows);
-      const std::optional<std::uint64_t> proven = co_await found;
-      classes->emplace(rows, proven);
+      const std::optional<graph::Batchability> proof = co_await found;
+      (proof && !proof->is_fleeting ? *classes : passing)
+          .emplace(rows, proof ? proof->batch_class : std::nullopt);
     }
-    const std::optional<std::uint64_t> own = classes->at(rows);
+    const std::optional<std::uint64_t> own = (passing.contains(rows) ? passing : *classes).at(rows);
     if (i == 0) wanted = own;
     if (own && own == wanted) continue;
     if (i > batch.runs.size()) {
@@ -139,27 +144,28 @@ Later<bool> Runs::prove(Joined& batch) {
       while (batch.claims.size() > 1) batch.claims.pop_back();
       break;
     }
-    if (i == batch.runs.size()) {
+    if (i == batch.runs.size() || !passing.empty()) {
       for (WaitingRun& run : batch.runs) run.classes = nullptr;
     }
     co_return false;
   }
+  if (!passing.empty()) batch.required_class = wanted;
   co_return true;
 }
 
-Later<std::optional<std::uint64_t>> Runs::find_class(Joined& batch, std::int64_t first,
-                                                     std::int64_t rows) {
+Later<std::optional<graph::Batchability>> Runs::find_class(Joined& batch, std::int64_t first,
+                                                           std::int64_t rows) {
   Run part;
   const auto sliced = executor_.copy(batch.bytes, [&] { part = batch.slice(first, rows); });
   const Failure failure = co_await sliced;
-  std::optional<std::uint64_t> found;
+  std::optional<graph::Batchability> found;
   if (failure) co_return found;
   const auto proven = executor_.execute({.run = &part,
                                          .bindings = &batch.runs[0].bindings,
                                          .mode = graph::Execution::Mode::prove,
                                          .occupant = &batch.claims[0]},
                                         [&found](graph::Execution& execution) {
-                                          found = execution.batchability().batch_class;
+                                          found = execution.batchability();
                                           return std::vector<Chore>();
                                         });
   co_await proven;
@@ -188,6 +194,7 @@ Later<Failure> Runs::compute_part(Joined& batch, std::size_t part) {
   order.run = &batch.whole;
   order.lender = nullptr;
   order.occupant = &batch.claims[part];
+  order.required_class = batch.required_class;
   order.is_abandoned = [&batch] {
     return std::ranges::all_of(batch.runs,
                                [](const WaitingRun& run) { return run.ticket->is_over(); });

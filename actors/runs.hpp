@@ -53,8 +53,9 @@ class Runs {
   Flow run_together(RunBatch batch);
   /// Whether its runs, all of them together, and the part of each device have one class.
   Later<bool> prove(Joined& batch);
-  Later<std::optional<std::uint64_t>> find_class(Joined& batch, std::int64_t first,
-                                                 std::int64_t rows);
+  /// Nothing, if those rows cannot run at all.
+  Later<std::optional<graph::Batchability>> find_class(Joined& batch, std::int64_t first,
+                                                       std::int64_t rows);
   Later<Failure> compute(Joined& batch);
   Later<Failure> compute_part(Joined& batch, std::size_t part);
 

@@ -82,6 +82,7 @@ class Execution::State {
   void stream(Push& push) { planner_.push = push_ = &push; }
 
   std::optional<std::size_t> preferred;
+  std::optional<std::uint64_t> required_class;
   std::vector<NamedValue> outputs;
   std::vector<Kept> kept;
   Explanation explanation;
@@ -138,7 +139,8 @@ class Execution::State {
         phase_ = Phase::finish;
         return imports_->take_fetches();
       case Phase::finish:
-        phase_ = push_ != nullptr ? Phase::follow : mode_ == Mode::run ? Phase::plan : Phase::prove;
+        phase_ = mode_ == Mode::run && !required_class ? Phase::plan : Phase::prove;
+        if (push_ != nullptr) phase_ = Phase::follow;
         return on_inputs(imports_->effort(), [this] {
           imports_->finish();
           imported_ = bench_.situation.feeds();
@@ -201,11 +203,24 @@ class Execution::State {
   std::vector<Task> prove() {
     phase_ = mode_ == Mode::prove ? Phase::done : Phase::plan;
     if (auto found = planner_.find_proof(bench_.situation)) {
-      batchability = std::move(*found);
+      accept(std::move(*found));
       return {};
     }
     return {{std::nullopt, compile_estimate,
-             [this] { batchability = planner_.make_proof(bench_.situation); }}};
+             [this] { accept(planner_.make_proof(bench_.situation)); }}};
+  }
+
+  void accept(Batchability proof) {
+    const std::vector<std::int64_t> rows = imports_->fetched_rows();
+    proof.is_fleeting = !rows.empty();
+    if (proof.batch_class && proof.is_fleeting) {
+      proof.batch_class = hash_of(*proof.batch_class, rows)[0];
+    }
+    if (required_class && proof.batch_class != required_class) {
+      fail(ErrorKind::conflict,
+           "a table or a ring has changed its size since the batch was formed");
+    }
+    batchability = std::move(proof);
   }
 
   std::vector<Task> plan() {
@@ -428,6 +443,10 @@ void Execution::prefer(std::size_t device) {
 
 void Execution::stream(Push& push) {
   state_->stream(push);
+}
+
+void Execution::require(std::uint64_t batch_class) {
+  state_->required_class = batch_class;
 }
 
 std::vector<Task> Execution::next() {

@@ -72,6 +72,8 @@ struct Batchability {
   /// their own rows of every output, provided that the joined request is of that class too.
   std::optional<std::uint64_t> batch_class;
   std::string why_not;
+  /// It rests on how many rows a table or a ring has now.
+  bool is_fleeting = false;
 };
 
 /// Ask for `next` tasks and run them, at once if there are several, until there are none or one
@@ -94,6 +96,8 @@ class Execution {
   void prefer(std::size_t device);
   /// Makes it a step of a stream. In mode `prove` it then only checks that the graph can stream.
   void stream(Push& push);
+  /// The run fails as `conflict`, before it computes, unless it is of this class.
+  void require(std::uint64_t batch_class);
 
   /// Brief, if the plan is cached. It may throw, as its tasks may.
   std::vector<Task> next();

@@ -264,6 +264,18 @@ void Imports::add_table_reads() {
   }
 }
 
+std::vector<std::int64_t> Imports::fetched_rows() const {
+  std::vector<std::int64_t> rows;
+  const auto add = [&](std::size_t index) { rows.push_back(bench_.situation.feed(index).shape[0]); };
+  for (const auto& [name, read] : tables_) {
+    for (std::size_t shard = 0; shard < read.record->devices.size(); ++shard) {
+      add(read.firsts[0] + shard);
+    }
+  }
+  for (const auto& [ring, index] : rings_) add(index);
+  return rows;
+}
+
 std::size_t Imports::effort() const {
   std::size_t bytes = 0;
   for (const auto& [slot, value] : values_) {

@@ -13,6 +13,8 @@ class Imports {
 
   /// The reads of tables, rings and stored sparse tensors that must come before `finish`.
   std::vector<Task> take_fetches() { return std::move(fetches_); }
+  /// After them: the rows of each shard and each ring that was read.
+  [[nodiscard]] std::vector<std::int64_t> fetched_rows() const;
   /// How many bytes `finish` will go through.
   [[nodiscard]] std::size_t effort() const;
   /// Converts inputs, and orders the entries of sparse ones. They get at least `rows` rows; further
