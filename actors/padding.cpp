@@ -77,7 +77,11 @@ const Shape* host_shape(const Argument& argument) {
 }
 
 Padding::Padding(const StoredGraph& graph, const Arguments& inputs) : graph_(&graph) {
-  if (!graph.settings.pad.empty()) choose_buckets(inputs);
+  // An output without a shape could not be cut back.
+  const auto has_shape = [](const GraphOutput& output) { return output.port.shape.has_value(); };
+  if (!graph.settings.pad.empty() && std::ranges::all_of(graph.spec.outputs, has_shape)) {
+    choose_buckets(inputs);
+  }
   if (!graph.ragged.empty()) widen_ragged(inputs);
 }
 

@@ -16,11 +16,12 @@ std::chrono::nanoseconds estimate_preparing(const PutGraph& put) {
 }
 
 /// The weights may borrow from `imported`.
-graph::Prepared prepare(const PutGraph& put, GraphSpec& imported) {
+graph::Prepared prepare(const PutGraph& put, const Directory& directory, GraphSpec& imported) {
   const auto* model = std::get_if<OnnxModel>(&put.graph);
   if (model != nullptr) imported = graph::import_onnx(model->bytes);
-  graph::Prepared prepared = graph::prepare(
-      put.name, model != nullptr ? imported : std::get<GraphSpec>(put.graph), put.options);
+  graph::Prepared prepared =
+      graph::prepare(put.name, model != nullptr ? imported : std::get<GraphSpec>(put.graph),
+                     put.options, [&](const std::string& name) { return directory.find(name); });
   prepared.record.index_fields();
   return prepared;
 }
@@ -87,7 +88,7 @@ Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish fin
   const auto read =
       executor.compile(std::hash<std::string>()(put.name), estimate_preparing(put), [&] {
         if (!ticket->borrow()) throw timed_out(ticket->request());
-        prepared = prepare(put, imported);
+        prepared = prepare(put, steps.parts().directory, imported);
       });
   Failure failure = co_await read;
   std::vector<Rebinding> changes(1);

@@ -105,7 +105,7 @@ Later<Failure> Streams::bind_unnamed(Session& session, SharedTicket ticket) {
   graph::Prepared prepared;
   const auto read = executor_.compile(session.id, estimate_preparing(spec), [&] {
     if (!ticket->borrow()) throw timed_out(ticket->request());
-    prepared = graph::prepare("", spec, {});
+    prepared = graph::prepare("", spec, {}, nullptr);
     prepared.record.index_fields();
   });
   Failure failure = co_await read;

@@ -37,6 +37,8 @@ Tensor with_last_row_repeated(const Tensor& tensor, std::int64_t rows) {
   return padded;
 }
 
+}  // namespace
+
 DType array_type(const Record& table, const std::string& name) {
   if (name == "vector") return table.table.dtype;
   if (name == "id") return DType::int64;
@@ -49,8 +51,6 @@ DType array_type(const Record& table, const std::string& name) {
   }
   return column->dtype;
 }
-
-}  // namespace
 
 Imports::Imports(Runtime::Caches& caches, const Linked& linked, const Run& run,
                  const Bindings& bindings, Workbench& bench)
@@ -266,7 +266,9 @@ void Imports::add_table_reads() {
 
 std::vector<std::int64_t> Imports::fetched_rows() const {
   std::vector<std::int64_t> rows;
-  const auto add = [&](std::size_t index) { rows.push_back(bench_.situation.feed(index).shape[0]); };
+  const auto add = [&](std::size_t index) {
+    rows.push_back(bench_.situation.feed(index).shape[0]);
+  };
   for (const auto& [name, read] : tables_) {
     for (std::size_t shard = 0; shard < read.record->devices.size(); ++shard) {
       add(read.firsts[0] + shard);

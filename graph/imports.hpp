@@ -5,6 +5,9 @@
 
 namespace roost::graph {
 
+/// Of "vector", "id" or a column. Throws if a graph cannot read it.
+DType array_type(const Record& table, const std::string& name);
+
 class Imports {
  public:
   /// Checks the inputs, and lists the feeds in the bench's situation. It reads no tensor.

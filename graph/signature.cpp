@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
-#include "graph/lower.hpp"
+#include "graph/bound.hpp"
+#include "graph/check.hpp"
+#include "graph/imports.hpp"
 
 namespace roost::graph {
 namespace {
@@ -13,28 +15,57 @@ using Sizes = std::array<std::int64_t, 3>;
 using Trials = std::map<std::string, Sizes>;
 
 /// Multiples of 32 pass through the strides of most networks.
-Trials make_up_sizes(const GraphSpec& spec) {
+constexpr std::int64_t usual_unit = 32;
+
+Trials make_up_sizes(const GraphSpec& spec, std::int64_t unit) {
   Trials trials;
   for (const Port& input : spec.inputs) {
     for (const Dimension& dimension : *input.shape) {
       const auto* symbol = std::get_if<std::string>(&dimension);
       if (symbol == nullptr) continue;
       const std::int64_t count = std::ssize(trials);
-      const std::int64_t size = 64 + 32 * (count % 8);
-      trials.try_emplace(*symbol, Sizes{size, size + 32 * (1 + count / 8 % 8), 1});
+      const std::int64_t size = unit * (2 + count % 8);
+      trials.try_emplace(*symbol, Sizes{size, size + unit * (1 + count / 8 % 8), 1});
     }
   }
   return trials;
 }
 
-Situation make_up_inputs(const Program& program, const Trials& trials, int trial) {
+/// A table or a ring is taken to have one row.
+Port port_of_key(const Record& record, const std::optional<std::string>& field) {
+  const auto port = [](PortKind kind, DType dtype, const Shape& shape) {
+    return Port{"", kind, dtype, std::vector<Dimension>(shape.begin(), shape.end())};
+  };
+  if (record.kind == ObjectKind::table && field) {
+    return port(PortKind::tensor, array_type(record, *field),
+                *field == "vector" ? Shape{1, record.table.dim} : Shape{1});
+  }
+  if (record.kind == ObjectKind::ring && !field) {
+    Shape shape = record.ring.row_shape;
+    shape.insert(shape.begin(), 1);
+    return port(PortKind::tensor, record.ring.dtype, shape);
+  }
+  if (record.kind == ObjectKind::sparse && !field) {
+    return port(PortKind::sparse, record.fields[1].dtype, record.dense_shape);
+  }
+  const auto index = field ? record.find_field(*field) : 0;
+  if (!index || record.kind != (field ? ObjectKind::tuple : ObjectKind::tensor)) {
+    invalid("what the graph reads of {} is no tensor", quote(record.name));
+  }
+  return port(PortKind::tensor, record.fields[*index].dtype, record.fields[*index].shape);
+}
+
+Situation make_up_inputs(const Program& program, const Bindings& bindings, const Trials& trials,
+                         int trial) {
   std::vector<Feed> weights;
   for (const auto& [record, field] : program.weights) {
     weights.push_back({record->fields[field].dtype, record->fields[field].shape});
   }
   Situation situation{std::make_shared<const std::vector<Feed>>(std::move(weights))};
   for (const Import& import : program.imports) {
-    const Port& port = program.spec().inputs[import.place];
+    const Port port = import.kind == Import::Kind::key
+                          ? port_of_key(*bound(bindings, import.name), import.field)
+                          : program.spec().inputs[import.place];
     Shape shape;
     for (const Dimension& dimension : *port.shape) {
       const auto* symbol = std::get_if<std::string>(&dimension);
@@ -53,13 +84,18 @@ Situation make_up_inputs(const Program& program, const Trials& trials, int trial
       situation.others.push_back({*port.dtype, std::move(shape)});
     }
   }
+  for (const std::int32_t step : program.searches) {
+    const Record& table = *bound(bindings, target_of(*program.steps[step].node), ObjectKind::table);
+    situation.tables[table.name] = {table.table.dim, table.table.metric};
+  }
   return situation;
 }
 
 /// Null if the graph does not take such small inputs.
-std::optional<Lowering> lower_least(const Program& program, const Trials& trials) {
+std::optional<Lowering> lower_least(const Program& program, const Bindings& bindings,
+                                    const Trials& trials) {
   try {
-    return lower(program, make_up_inputs(program, trials, 2));
+    return lower(program, make_up_inputs(program, bindings, trials, 2));
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -90,45 +126,94 @@ std::optional<std::vector<Dimension>> shape_from(const Shape& first, const Shape
   return shape;
 }
 
+bool is_declared(const Port& port) {
+  return port.kind != PortKind::tuple && port.dtype && port.shape;
+}
+
+Program program_of(const SharedRecord& record, const Bindings& bindings) {
+  Program program = inline_calls({record}, true, bindings);
+  split_tuples(program);
+  return program;
+}
+
+/// What lowering shows of each output; nothing, if the declarations do not decide it.
+std::vector<Port> find_ports(const Program& program, const Bindings& bindings, const Trials& trials,
+                             bool needs_shapes) {
+  const GraphSpec& spec = program.spec();
+  const auto is_odd = [&](const Import& import) {
+    return import.kind == Import::Kind::input &&
+           (import.field ||
+            (!import.is_read && spec.inputs[import.place].kind == PortKind::sparse));
+  };
+  if (std::ranges::any_of(program.imports, is_odd)) return {};
+  const Lowering first = lower(program, make_up_inputs(program, bindings, trials, 0));
+  if (first.broken || !needs_shapes) return {};
+  const Lowering second = lower(program, make_up_inputs(program, bindings, trials, 1));
+  const std::optional<Lowering> least = lower_least(program, bindings, trials);
+  std::vector<Port> ports(second.broken ? 0 : spec.outputs.size());
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    ports[i].dtype = output_of(first, i).dtype;
+    ports[i].shape =
+        shape_from(output_of(first, i).shape, output_of(second, i).shape,
+                   least && !least->broken ? &output_of(*least, i).shape : nullptr, trials);
+  }
+  return ports;
+}
+
+/// Exporters make up names for the axes of outputs, and names may later stand for other objects.
+/// So only the inputs' symbols are taken from what was `found`.
+void adopt_symbols(Port& port, const std::vector<Dimension>& found) {
+  if (!port.shape) port.shape.emplace(found.size(), Dimension(std::string()));
+  if (port.shape->size() != found.size()) return;
+  for (std::size_t axis = 0; axis < found.size(); ++axis) {
+    const auto* symbol = std::get_if<std::string>(&found[axis]);
+    if (symbol != nullptr && !symbol->empty()) (*port.shape)[axis] = *symbol;
+  }
+}
+
 }  // namespace
 
 std::vector<GraphOutput> infer_outputs(const SharedRecord& record) {
   const GraphSpec& spec = record->graph->spec;
   std::vector<GraphOutput> outputs = spec.outputs;
-  const auto is_declared = [](const Port& port) {
-    return port.kind != PortKind::tuple && port.dtype && port.shape;
-  };
   // Names are bound anew by each run.
   if (!record->graph->uses.empty() || !std::ranges::all_of(spec.inputs, is_declared)) {
     return outputs;
   }
-  Program program = inline_calls({record}, true, {});
-  split_tuples(program);
-  const Trials trials = make_up_sizes(spec);
-  const auto is_odd = [&](const Import& import) {
-    return import.field || (!import.is_read && spec.inputs[import.place].kind == PortKind::sparse);
-  };
-  if (std::ranges::any_of(program.imports, is_odd)) return outputs;
+  const Program program = program_of(record, {});
+  const Trials trials = make_up_sizes(spec, usual_unit);
   try {
-    const Lowering first = lower(program, make_up_inputs(program, trials, 0));
-    if (first.broken || std::ranges::all_of(outputs, is_declared, &GraphOutput::port)) {
-      return outputs;
-    }
-    const Lowering second = lower(program, make_up_inputs(program, trials, 1));
-    const std::optional<Lowering> least = lower_least(program, trials);
-    for (std::size_t i = 0; i < outputs.size() && !second.broken; ++i) {
-      const Definition& value = output_of(first, i);
+    const std::vector<Port> found = find_ports(
+        program, {}, trials, !std::ranges::all_of(outputs, is_declared, &GraphOutput::port));
+    for (std::size_t i = 0; i < found.size(); ++i) {
       Port& port = outputs[i].port;
-      if (!port.dtype) port.dtype = value.dtype;
-      if (port.shape) continue;
-      port.shape =
-          shape_from(value.shape, output_of(second, i).shape,
-                     least && !least->broken ? &output_of(*least, i).shape : nullptr, trials);
+      if (!port.dtype) port.dtype = found[i].dtype;
+      if (!port.shape) port.shape = found[i].shape;
     }
   } catch (const Error& error) {
     // The fault may lie with the made-up sizes.
     if (trials.empty()) throw;
-    if (error.kind() == ErrorKind::unsupported && !lower_least(program, trials)) throw;
+    if (error.kind() == ErrorKind::unsupported && !lower_least(program, {}, trials)) throw;
+  }
+  return outputs;
+}
+
+std::vector<GraphOutput> trace_symbols(const SharedRecord& record, const Bindings& bindings) {
+  const GraphSpec& spec = record->graph->spec;
+  std::vector<GraphOutput> outputs = spec.outputs;
+  if (!std::ranges::all_of(spec.inputs, is_declared)) return outputs;
+  // A model may have a longest length that is below the usual sizes.
+  for (const std::int64_t unit : {usual_unit, std::int64_t{1}}) {
+    std::vector<Port> found;
+    try {
+      found = find_ports(program_of(record, bindings), bindings, make_up_sizes(spec, unit), true);
+    } catch (const Error&) {
+      continue;
+    }
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (found[i].shape) adopt_symbols(outputs[i].port, *found[i].shape);
+    }
+    break;
   }
   return outputs;
 }

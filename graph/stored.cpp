@@ -122,7 +122,8 @@ Unstored describe_unstored(const GraphSpec& spec) {
   return unstored;
 }
 
-Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOptions& options) {
+Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOptions& options,
+                 const std::function<SharedRecord(const std::string&)>& find) {
   std::vector<std::size_t> places;
   auto [description, record] = split(spec, places);
   mark_sparse(description.spec, options.sparse);
@@ -135,7 +136,14 @@ Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOpti
   record.graph = graph;
   record.place = options.place;
   record.device_was_named = options.device.has_value();
-  graph->spec.outputs = infer_outputs(std::make_shared<const Record>(record));
+  const auto unnamed = std::make_shared<const Record>(record);
+  graph->spec.outputs = infer_outputs(unnamed);
+  if (!options.settings.pad.empty()) {
+    const auto find_as_if_stored = [&](const std::string& used) {
+      return used == name ? unnamed : find(used);
+    };
+    graph->spec.outputs = trace_symbols(unnamed, bind_names(Run{name}, find_as_if_stored));
+  }
 
   Prepared prepared{std::move(record)};
   for (const std::size_t place : places) {

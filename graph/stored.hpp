@@ -1,6 +1,8 @@
 // Turns the graph that a user sent into what a node keeps.
 #pragma once
 
+#include <functional>
+
 #include "store/tensor_store.hpp"
 
 namespace roost::graph {
@@ -13,8 +15,10 @@ struct Prepared {
 
 /// Checks `spec` as far as that is possible without inputs, and fills in the record but for its
 /// version, device and durability. It owns its small constants; the weights may borrow from `spec`.
-/// Throws `invalid`, or `unsupported` with every operator that is missing.
-Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOptions& options);
+/// Throws `invalid`, or `unsupported` with every operator that is missing. Only a graph that is
+/// padded asks `find` what its names stand for.
+Prepared prepare(const std::string& name, const GraphSpec& spec, const GraphOptions& options,
+                 const std::function<SharedRecord(const std::string&)>& find);
 
 /// The names that the nodes of a graph read, search or call, each once.
 Strings names_used(const GraphSpec& spec);
