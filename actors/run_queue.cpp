@@ -190,6 +190,8 @@ RunQueue::Groups::iterator RunQueue::choose(Deadline now) {
   auto best = groups_.end();
   for (auto entry = groups_.begin(); entry != groups_.end(); ++entry) {
     const Group& group = entry->second;
+    // A run that has timed out still holds its memory, and the names that it would persist.
+    if (group.runs.front().ticket->is_answered()) return entry;
     if (best != groups_.end() && rank(best->second) <= rank(group)) continue;
     if (is_ripe(group, now) && !free_devices(group).empty()) best = entry;
   }

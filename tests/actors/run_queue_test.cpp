@@ -116,6 +116,18 @@ BOOST_FIXTURE_TEST_CASE(a_greater_priority_goes_first_but_starves_nobody, Bench)
   BOOST_TEST(turns <= 16);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_run_that_has_timed_out_leaves_before_those_of_a_greater_priority, Bench) {
+  const Record graph = graph_with(1);
+  WaitingRun late = make(graph);
+  late.ticket->expire();
+  queue.push(std::move(late));
+  priority = 1;
+  push(graph, {1});
+  BOOST_TEST(pop() == Ids{0});
+  BOOST_TEST(devices.empty());
+  BOOST_TEST(pop() == Ids{1});
+}
+
 BOOST_FIXTURE_TEST_CASE(a_delay_ends_with_a_full_batch_its_time_or_half_a_timeout, Bench) {
   const Record graph = graph_with(1, {.max_batch = 3, .max_delay_seconds = 1});
   BOOST_TEST(!queue.may_pass(make(graph), 1));
