@@ -7,8 +7,10 @@
 # end. For a table of several shards both hold per shard.
 #
 # ORDER  Any number of calls may be in flight. Those sent on one connection for one name take effect
-# in the order sent, though answers may come in any order. Cancelling a call, or closing the
-# connection, does not stop a request that has arrived.
+# in the order sent, though answers may come in any order. A run sees every write sent before it.
+# It reads a table's or a ring's rows only when its turn comes, so it may also see rows written by
+# calls sent after it. Cancelling a call, or closing the connection, does not stop a request that
+# has arrived.
 #
 # ERRORS  A failed call raises an RPC exception whose reason is "KIND: MESSAGE" (Cap'n Proto's C++
 # and Python libraries put "remote exception: " before it). The message is for people. The kinds:
