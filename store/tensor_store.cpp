@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "core/expendable.hpp"
 #include "core/text.hpp"
@@ -47,7 +48,12 @@ void check_gpu_number(const GetOptions& options) {
 void TensorStore::add(const Record& record, const std::function<Upload(std::size_t)>& field_at) {
   if (record.place == Place::device) device_.pool().check_storable(record.field_bytes());
   Object object = reserve(record);
-  for (std::size_t i = 0; i < record.fields.size(); ++i) {
+  std::vector<std::size_t> order(record.fields.size());
+  std::iota(order.begin(), order.end(), 0);
+  // The small ones then fill what the large ones leave of the pool's slabs.
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t i) { return object.fields[i].bytes; });
+  for (const std::size_t i : order) {
     Resident& field = object.fields[i];
     const Upload upload = field_at(i);
     if (record.place != Place::host && try_move_in(field, record.place, upload)) continue;
