@@ -55,7 +55,8 @@ Unpack invert(const Ir& formula) {
 
 Unpack chain(Unpack last, std::size_t bytes, Unpack first) {
   if (!last || !first) return {};
-  return [=](const std::byte* packed, std::byte* original) {
+  return [last = std::move(last), bytes, first = std::move(first)](const std::byte* packed,
+                                                                   std::byte* original) {
     Tensor between(DType::uint8, {static_cast<std::int64_t>(bytes)});
     last(packed, between.data());
     first(between.data(), original);

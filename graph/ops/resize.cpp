@@ -144,6 +144,7 @@ Val add_taps(Val x, std::span<const Samples> axes) {
   Shape shape = x.shape();
   for (const Samples& samples : axes) shape[samples.axis] = samples.places.extent(1);
   std::vector<Subscript> subscripts;
+  subscripts.reserve(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) subscripts.emplace_back(axis);
   const auto from = [&](const auto& self, std::size_t next) -> Val {
     if (next == axes.size()) return cast(gather(x, subscripts, shape), axes[0].weights.dtype());

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/expendable.hpp"
 #include "core/text.hpp"
 #include "roost/tensor.hpp"
 #include "tests/support/errors.hpp"
@@ -52,6 +53,19 @@ BOOST_AUTO_TEST_CASE(bad_names_are_shown_escaped) {
   CHECK_FAILS(check_name("object", "\xff"), invalid, "UTF-8");
   CHECK_FAILS(check_name("object", std::string(1025, 'x')), invalid, "1025 bytes");
   BOOST_CHECK_NO_THROW(check_name("object", "models/größe v2"));
+}
+
+BOOST_AUTO_TEST_CASE(only_the_last_copy_of_private_memory_is_expendable) {
+  constexpr std::size_t count = 100'000;
+  BOOST_TEST(!is_expendable(Tensor(std::vector<std::uint8_t>(count))));
+  const Tensor tensor = as_private(std::vector<std::uint8_t>(count, 7));
+  BOOST_TEST(is_expendable(tensor));
+  {
+    const Tensor other = tensor.reshape({10, 10'000});
+    BOOST_TEST(!is_expendable(other));
+  }
+  discard_front(tensor, count / 2);
+  BOOST_TEST(std::ranges::count(tensor.values<std::uint8_t>().last(count / 2), 7) == 50'000);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
