@@ -67,6 +67,18 @@ void pick_row(T* __restrict to, const T* __restrict from, std::int64_t width) {
   for (std::int64_t x = 0; x < width; ++x) to[x] = from[x * Stride];
 }
 
+/// The same for a stride of 2, without the scalar tail that is most of the time of a short row.
+void pick_even(std::uint32_t* to, const std::uint32_t* from, std::int64_t width) {
+  const hn::CappedTag<std::uint32_t, block> tag;
+  const std::int64_t last = width - lanes;
+  const auto halves = [&](const std::uint32_t* first) HWY_ATTR {
+    return deal(tag, hn::LoadU(tag, first), hn::LoadU(tag, first + lanes));
+  };
+  for (std::int64_t x = 0; x < last; x += lanes) hn::StoreU(halves(from + 2 * x)[0], tag, to + x);
+  // It begins one element early, so as not to read past the row's last.
+  hn::StoreU(halves(from + 2 * last - 1)[1], tag, to + last);
+}
+
 /// The cases in which `to` is dense along x. Says whether this was one.
 template <class T>
 HWY_INLINE bool copy_to_rows(Extent extent, Elements<T> to, Elements<T> from) {
@@ -89,7 +101,9 @@ HWY_INLINE bool copy_to_rows(Extent extent, Elements<T> to, Elements<T> from) {
   }
   if constexpr (size == 4) {
     if (width >= block && (from.step == 2 * size || from.step == 3 * size)) {
-      const auto pick = from.step == 2 * size ? pick_row<2, T> : pick_row<3, T>;
+      const auto pick = from.step == 3 * size ? pick_row<3, T>
+                        : width > block       ? pick_even
+                                              : pick_row<2, T>;
       for (std::int64_t y = 0; y < rows; ++y) pick(to.at(y, 0), from.at(y, 0), width);
       return true;
     }
