@@ -13,6 +13,7 @@ import gallery
 import models
 import search
 import serving
+import windows
 import wire
 from harness import Bench
 
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "durable": durable.run,
     "fusion": fusion.run,
     "serving": serving.run,
+    "windows": windows.run,
 }
 SWEEPS = {"shapes": search.run_shapes}
 

@@ -20,6 +20,10 @@ struct Abilities {
   /// Those that an `Epilogue` may have, with the results of the same maths in a `Loop`.
   std::vector<Activation> matmul_activations;
   std::vector<Activation> conv_activations;
+  /// Windows are quicker in a `Chain` from this size of result on, and convolutions only up to so
+  /// many products for each element.
+  std::size_t least_rolled_bytes = 0;
+  std::int64_t most_rolled_products = 0;
 };
 
 /// A kernel that is ready for its device. It holds none of the device's pool, and may be destroyed
@@ -43,6 +47,8 @@ class Compiled {
   std::optional<Packing> packing;
   /// For `explain`: the library's routine, or the shape of a generated kernel.
   std::string description;
+  /// Likewise, what a `Chain` holds of each stage.
+  std::vector<std::array<std::int64_t, 4>> rings;
 };
 
 using SharedCompiled = std::shared_ptr<const Compiled>;

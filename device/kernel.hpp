@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -181,8 +182,15 @@ struct Scatter {
   std::int64_t count = 0, rows = 0, width = 0;
 };
 
+struct Chain;
+
+/// A chain of windows; see device/chain.hpp.
+struct Rolling {
+  std::shared_ptr<const Chain> chain;
+};
+
 struct Kernel {
-  std::variant<Loop, Matmul, Conv, Attention, Bags, Scan, Sort, Scatter> work;
+  std::variant<Loop, Matmul, Conv, Attention, Bags, Scan, Sort, Scatter, Rolling> work;
   /// For each argument, a power of two up to 256 that its address is a multiple of.
   std::vector<std::size_t> alignments;
 };

@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/overloaded.hpp"
+#include "device/chain.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace roost::graph {
@@ -44,6 +45,19 @@ Summary product(std::string_view kind, const kernel::Operand& a, const kernel::O
           effort_per_multiply * multiplies + 4 * (count(a.shape) + count(b.shape))};
 }
 
+Summary summarise(const kernel::Chain& chain) {
+  double effort = 0;
+  for (const kernel::Chain::Stage& stage : chain.stages) {
+    const auto taps = static_cast<double>(stage.down.size * stage.across.size);
+    const bool is_conv = stage.window == kernel::Chain::Stage::Window::conv;
+    const std::int64_t depth =
+        is_conv ? chain.stages[stage.sources[0]].extents[1] / stage.groups : 1;
+    effort += count({stage.extents.begin(), stage.extents.end()}) *
+              (2 + effort_per_multiply * taps * static_cast<double>(depth));
+  }
+  return {"rolled", fmt::format("{} stages", chain.stages.size()), effort};
+}
+
 Summary summarise(const Kernel& kernel) {
   const auto plain = [](std::string_view kind, const Shape& shape, double effort) {
     return Summary{kind, to_string(shape), count(shape) * effort};
@@ -75,6 +89,7 @@ Summary summarise(const Kernel& kernel) {
                      effort += 8 * count({bag.entries + bag.rows, bag.width});
                    return Summary{"bags", fmt::format("{} tables", work.bags.size()), effort};
                  },
+                 [](const kernel::Rolling& work) { return summarise(*work.chain); },
                  [&](const kernel::Scan& work) {
                    return plain("scan", {work.outer, work.length, work.inner}, 16);
                  },
@@ -252,6 +267,9 @@ Routine finish(Work work, const DeviceTraits& device) {
     routine.workspace_bytes = std::max(routine.workspace_bytes, work.compiled[i]->workspace_bytes);
     routine.calls.push_back({work.compiled[i], call.arguments.size(), summary.kind,
                              std::move(summary.detail), std::move(call.origins), written_bytes});
+    if (const auto* rolling = std::get_if<kernel::Rolling>(&call.kernel.work)) {
+      routine.calls.back().chain = rolling->chain;
+    }
   }
   routine.sites = std::move(work.draft.sites);
   routine.estimate = std::chrono::nanoseconds(static_cast<std::int64_t>(std::min(ns, 1e15)));

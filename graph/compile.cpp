@@ -1,9 +1,12 @@
 // The order of the passes.
+#include <algorithm>
+
 #include "graph/assemble.hpp"
 #include "graph/passes/fold_constants.hpp"
 #include "graph/passes/hoist_weights.hpp"
 #include "graph/passes/partition.hpp"
 #include "graph/passes/passes.hpp"
+#include "graph/passes/roll_buffers.hpp"
 
 namespace roost::graph {
 namespace {
@@ -21,10 +24,29 @@ Hash hash_formula(const Ir& ir) {
   return hasher.finish();
 }
 
+/// The greatest share that a stage's intermediates take of the room beside its operands.
+double crowding(const Plan& plan, const Situation& situation, const Target& target) {
+  double most = 0;
+  for (const Stage& stage : plan.stages) {
+    auto room = static_cast<double>(target.stores[stage.device]->device().pool().budget_bytes());
+    for (const auto* feeds : {&stage.reads, &stage.outputs}) {
+      for (const std::size_t feed : *feeds) {
+        const bool is_given = feed < situation.feeds();
+        room -= static_cast<double>(
+            (is_given ? situation.feed(feed) : plan.made[feed - situation.feeds()]).bytes());
+      }
+    }
+    const std::size_t arena = stage.routine.scratch_bytes + stage.routine.workspace_bytes;
+    most = std::max(most, static_cast<double>(arena) / std::max(room, 1.0));
+  }
+  return most;
+}
+
 class Compilation {
  public:
-  Compilation(const Program& program, const Situation& situation, const Target& target)
-      : program_(program), situation_(situation), target_(target) {
+  Compilation(const Program& program, const Situation& situation, const Target& target,
+              bool saves_memory)
+      : program_(program), situation_(situation), target_(target), saves_memory_(saves_memory) {
     for (std::size_t index = 0; index < situation.feeds(); ++index) {
       Feed& feed = feeds_.emplace_back(situation.feed(index));
       if (target.brings_weights && feed.record == program.graphs[0].get())
@@ -32,14 +54,14 @@ class Compilation {
     }
   }
 
-  Plan run(Lowering lowering) {
+  Plan run(const Lowering& lowering) {
     const Ir live = drop_dead_code(lowering.ir);
     const Ir ir = target_.optimize ? optimize(live) : expand(live, *target_.abilities);
     Partition cut = partition(drop_dead_code(ir), feeds_, situation_.tables, target_.home);
     Plan plan{{},
               {feeds_.begin() + static_cast<std::ptrdiff_t>(situation_.feeds()), feeds_.end()},
               std::move(cut.outputs),
-              std::move(lowering.broken)};
+              lowering.broken};
     for (Part& part : cut.parts) plan.stages.push_back(stage_of(std::move(part)));
     return plan;
   }
@@ -58,6 +80,7 @@ class Compilation {
     const auto fold = [&](const Ir& ir) { return tidy(fold_constants(simplify(ir), program_)); };
     Ir ir = drop_dead_code(match_gelu(fold(resolve_gathers(live, program_))));
     if (const auto wide = widen_halves(ir, abilities)) ir = fold(*wide);
+    ir = roll_buffers(ir, program_, abilities, saves_memory_);
     ir = tidy(expand(drop_dead_code(match_attention(ir, abilities)), abilities));
     ir = fuse_epilogues(ir, abilities, find_stable(ir, feeds_));
     return tidy(
@@ -91,14 +114,23 @@ class Compilation {
   const Program& program_;
   const Situation& situation_;
   const Target& target_;
+  bool saves_memory_;
   std::vector<Feed> feeds_;
 };
 
 }  // namespace
 
-Plan compile(const Program& program, const Situation& situation, Lowering lowering,
+Plan compile(const Program& program, const Situation& situation, const Lowering& lowering,
              const Target& target) {
-  return Compilation(program, situation, target).run(std::move(lowering));
+  Plan quick = Compilation(program, situation, target, false).run(lowering);
+  // Other tensors need room too, and a plan outlives any look at what is free.
+  const double share = crowding(quick, situation, target);
+  const auto slides = [](const Definition& value) { return value.is<prim::Window, prim::Conv>(); };
+  if (share <= 0.5 || !target.optimize || std::ranges::none_of(lowering.ir.values, slides)) {
+    return quick;
+  }
+  Plan small = Compilation(program, situation, target, true).run(lowering);
+  return std::move(crowding(small, situation, target) < share ? small : quick);
 }
 
 }  // namespace roost::graph

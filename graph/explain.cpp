@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "device/chain.hpp"
 
 namespace roost::graph {
 namespace {
@@ -24,6 +25,24 @@ Strings names_of(const Program& program, const std::vector<std::int32_t>& origin
     names.push_back(scope.empty() ? name : fmt::format("{}:{}", scope, name));
   }
   return names;
+}
+
+/// The shapes have their axes in the order of the chain's result, as its tile has.
+void add_rings(Explanation& explanation, const Routine::Call& call, const Program& program) {
+  const kernel::Chain& chain = *call.chain;
+  for (std::size_t i = 0; i + 1 < chain.stages.size(); ++i) {
+    const kernel::Chain::Stage& stage = chain.stages[i];
+    if (stage.origin < 0) continue;
+    RolledBuffer buffer{names_of(program, {stage.origin})[0], Shape(chain.rank, 1),
+                        Shape(chain.rank, 1)};
+    for (std::size_t axis = 0; axis < chain.axes.size(); ++axis) {
+      if (chain.axes[axis] < 0) continue;
+      buffer.full_shape[chain.axes[axis]] = stage.extents[axis];
+      buffer.rolled_shape[chain.axes[axis]] =
+          std::min(call.kernel->rings[i][axis], stage.extents[axis]);
+    }
+    explanation.rolled.push_back(std::move(buffer));
+  }
 }
 
 std::string size_text(std::uint64_t bytes) {
@@ -95,6 +114,7 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
                                    fmt::format("what follows, for {} slices of {} rows",
                                                stage.slicing.count(), stage.slicing.each)});
     }
+    std::size_t ring_bytes = 0;
     for (std::size_t i = 0; i < stage.routine.calls.size(); ++i) {
       const Routine::Call& call = stage.routine.calls[i];
       const std::string& how = call.kernel->description;
@@ -102,9 +122,13 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
           {std::string(call.kind), name_of(stage.device), names_of(program, call.origins),
            how.empty() ? call.detail : fmt::format("{} ({})", call.detail, how), call.arguments,
            call.written_bytes, seconds(i)});
+      if (!call.chain) continue;
+      add_rings(explanation, call, program);
+      ring_bytes = std::max(ring_bytes, call.kernel->workspace_bytes);
     }
     explanation.kernels += stage.routine.calls.size();
-    scratch_bytes = std::max<std::uint64_t>(scratch_bytes, stage.routine.scratch_bytes);
+    scratch_bytes =
+        std::max<std::uint64_t>(scratch_bytes, stage.routine.scratch_bytes + ring_bytes);
     for (const std::size_t output : stage.outputs) {
       const bool is_result = !plan.broken && results.contains(output);
       between_bytes += is_result ? 0 : situation.feed(output).bytes();
@@ -129,6 +153,10 @@ void write_text(Explanation& explanation) {
     const StepInfo& step = explanation.steps[i];
     text += line_of(step, i + 1);
     if (step.seconds) seconds[step.kind] += *step.seconds;
+  }
+  for (const auto& [node, full_shape, rolled_shape] : explanation.rolled) {
+    text += fmt::format("{:>13} {} from {} to {}\n", "rolled", quote(node), to_string(full_shape),
+                        to_string(rolled_shape));
   }
   for (const auto& [kind, total] : seconds)
     text += fmt::format("{:>14} {:<9} {:>9.1f} us\n", "all", kind, total * 1e6);

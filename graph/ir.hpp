@@ -116,6 +116,13 @@ struct Conv {
   kernel::Epilogue epilogue;
 };
 
+/// Its operands are the kernel's arguments but the last, with four axes each. In place of strides,
+/// the chain's accesses have the numbers of those axes.
+struct Chain {
+  std::shared_ptr<const kernel::Chain> chain;
+  std::vector<std::int32_t> origins;
+};
+
 /// Operands: q, k, v, and perhaps a bias.
 struct Attention {
   float scale;
@@ -142,7 +149,7 @@ using Primitive =
     std::variant<prim::Source, prim::Literal, prim::Iota, prim::View, prim::Reshape, prim::Map,
                  prim::Cast, prim::Guard, prim::Reduce, prim::Gather, prim::Concat, prim::Window,
                  prim::Scan, prim::Sort, prim::Scatter, prim::Matmul, prim::Conv, prim::Attention,
-                 prim::Bag, prim::Search, prim::Distances>;
+                 prim::Bag, prim::Search, prim::Distances, prim::Chain>;
 
 struct Definition {
   Primitive primitive;

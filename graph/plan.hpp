@@ -25,6 +25,7 @@ struct Routine {
     std::string detail;
     std::vector<std::int32_t> origins;
     std::size_t written_bytes;
+    std::shared_ptr<const kernel::Chain> chain;
   };
 
   std::vector<Call> calls;
@@ -97,7 +98,7 @@ struct Target {
   bool optimize = true;
 };
 
-Plan compile(const Program& program, const Situation& situation, Lowering lowering,
+Plan compile(const Program& program, const Situation& situation, const Lowering& lowering,
              const Target& target);
 
 }  // namespace roost::graph

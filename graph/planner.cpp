@@ -151,14 +151,13 @@ Cached Planner::make_plan(const Situation& situation, bool may_pad) {
     return *padding;
   }
 
-  Lowering lowering = push != nullptr ? push->lower(linked_->program, situation)
-                                      : lower(linked_->program, situation);
-  const std::vector<std::size_t> folded = lowering.folded;
+  const Lowering lowering = push != nullptr ? push->lower(linked_->program, situation)
+                                            : lower(linked_->program, situation);
   const auto plan = std::make_shared<const Plan>(
-      sliced(compile(linked_->program, situation, std::move(lowering), target_), situation));
+      sliced(compile(linked_->program, situation, lowering, target_), situation));
   ++caches_.compilations;
   ++linked_->plans_made;
-  for (const std::size_t feed : folded) {
+  for (const std::size_t feed : lowering.folded) {
     keep(key, Ask{feed});
     key = hash_of(key, situation.feed(feed).host);
   }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "device/chain.hpp"
 #include "graph/emit.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/rewrite.hpp"
@@ -253,6 +254,31 @@ class Scheduler {
                         describe(id, *placed_[id], order), conv.slides, conv.groups, conv.epilogue,
                         is_stored(w), options_.allows_tf32(ir_[id].origin)},
            product_arguments(id, x, w, conv.epilogue, order));
+  }
+
+  void add(Id id, const prim::Chain& rolled) {
+    std::vector<Draft::Argument> arguments;
+    std::vector<Placed> places;
+    for (const Id input : ir_[id].operands) {
+      places.push_back(operand(input, {}, [](const Ints& /*strides*/) { return true; }));
+      arguments.push_back(argument_at(places.back(), ir_[input].dtype));
+    }
+    arguments.push_back(write(id, orders_[id]));
+    auto chain = std::make_shared<kernel::Chain>(*rolled.chain);
+    const auto resolve = [&](kernel::Instruction& access) {
+      const bool stores = access.code == kernel::Instruction::Code::store;
+      for (std::size_t axis = 0; axis < access.strides.size(); ++axis) {
+        const std::int64_t own = stores ? chain->axes.at(axis) : access.strides[axis];
+        const Placed& placed = stores ? *placed_[id] : places[access.argument];
+        access.strides[axis] = own < 0 ? 0 : placed.strides[own];
+      }
+    };
+    for (kernel::Chain::Stage& stage : chain->stages) {
+      resolve(stage.weights);
+      std::ranges::for_each(stage.body, resolve);
+    }
+    launch(id, kernel::Rolling{std::move(chain)}, std::move(arguments));
+    draft_.calls.back().origins = rolled.origins;
   }
 
   void add(Id id, const prim::Attention& attention) {

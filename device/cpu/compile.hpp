@@ -12,5 +12,6 @@ SharedCompiled compile(const kernel::Bags& bags, unsigned threads);
 SharedCompiled compile(const kernel::Scan& scan, unsigned threads);
 SharedCompiled compile(const kernel::Sort& sort, unsigned threads);
 SharedCompiled compile(const kernel::Scatter& scatter, unsigned threads);
+SharedCompiled compile(const kernel::Rolling& rolling, unsigned threads);
 
 }  // namespace roost::cpu

@@ -22,7 +22,10 @@ struct Dispatch {
 
 class CpuCompiler final : public kernel::Compiler {
  public:
-  explicit CpuCompiler(unsigned threads) : threads_(threads) {}
+  explicit CpuCompiler(unsigned threads) : threads_(threads) {
+    abilities_.least_rolled_bytes = 4 << 20;
+    abilities_.most_rolled_products = 160;
+  }
 
   [[nodiscard]] const kernel::Abilities& abilities() const override { return abilities_; }
 

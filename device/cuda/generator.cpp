@@ -70,6 +70,7 @@ SharedRunnable Generator::build(const kernel::Kernel& kernel) {
   auto generated = std::make_shared<Generated>();
   generated->workspace_bytes = recipe.workspace_bytes;
   generated->description = std::move(recipe.description);
+  generated->rings = std::move(recipe.rings);
   for (Step& step : recipe.steps) {
     const auto function = loaded_.get(step.source, [&] { return load(step.source); });
     generated->add(std::move(step), std::static_pointer_cast<const Function>(function));

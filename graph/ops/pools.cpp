@@ -61,7 +61,17 @@ Term divisor(Call& c, const Pool& pool, DType dtype) {
   const bool may_overhang =
       flag(c, "ceil_mode") && std::ranges::max(slides, {}, &Slide::stride).stride > 1;
   if (is_uniform && !may_overhang) return size;
-  return window(Op::add, full(c.b, counted, 1, dtype), slides);
+  // One count for each axis, so that no plane of them need be in memory.
+  Val counts;
+  for (std::size_t axis = 2; axis < slides.size(); ++axis) {
+    Shape line(slides.size(), 1);
+    Slides along(slides.size());
+    line[axis] = counted[axis];
+    along[axis] = slides[axis];
+    const Val count = window(Op::add, full(c.b, line, 1, dtype), along);
+    counts = counts ? counts * count : count;
+  }
+  return counts;
 }
 
 Results average_pool(Call& c) {

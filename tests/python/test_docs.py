@@ -10,7 +10,7 @@ ROOT = pathlib.Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "docs/python.md", "docs/graphs.md", "docs/streams.md"]
+    "name", ["README.md", "docs/python.md", "docs/graphs.md", "docs/streams.md", "docs/windows.md"]
 )
 def test_the_examples_are_true(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

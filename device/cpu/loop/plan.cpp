@@ -291,6 +291,15 @@ void plan_walk(const Loop& loop, const Analysis& analysis, unsigned threads, Pro
 
 }  // namespace
 
+Program plan_tile(const Loop& loop, const Tiling& tiling) {
+  const Loop simple = simplify(loop);
+  const Analysis analysis(simple);
+  Program program{tiling};
+  plan_walk(simple, analysis, 1, program);
+  Translator(simple, analysis, program).run();
+  return program;
+}
+
 Program plan_loop(const Loop& loop, unsigned threads) {
   Loop simple = simplify(loop);
   Analysis analysis(simple);

@@ -66,10 +66,20 @@ struct Program {
   static constexpr int once = 0;
   static constexpr int before(int pass) { return 1 + 2 * pass; }
   static constexpr int within(int pass) { return 2 + 2 * pass; }
+  /// Where a stream is at the first tile.
+  [[nodiscard]] std::uintptr_t start_of(Stream stream, Arguments arguments, void* scratch) const {
+    const void* start = stream.origin >= 0                   ? arguments[stream.origin]
+                        : stream.origin == Stream::scratch   ? scratch
+                        : stream.origin == Stream::constants ? (const void*)constants.data()
+                                                             : nullptr;
+    return reinterpret_cast<std::uintptr_t>(start) + stream.offset;
+  }
   [[nodiscard]] int passes() const { return static_cast<int>(merges.size()); }
 };
 
 Program plan_loop(const kernel::Loop& loop, unsigned threads);
+/// Of a loop without reductions, for a caller that moves the tile itself.
+Program plan_tile(const kernel::Loop& loop, const Tiling& tiling);
 
 /// Replaces each negative base, `~r`, with a place in scratch for `register_bytes[r]`.
 void place_registers(Program& program, const std::vector<std::int64_t>& register_bytes);

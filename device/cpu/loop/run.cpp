@@ -54,12 +54,7 @@ class Walker {
   void seek(Arguments arguments, std::int64_t tile) {
     const std::size_t streams = program_.streams.size();
     for (std::size_t i = 0; i < streams; ++i) {
-      const auto [origin, offset] = program_.streams[i];
-      const void* start = origin >= 0                   ? arguments[origin]
-                          : origin == Stream::scratch   ? memory_
-                          : origin == Stream::constants ? (const void*)program_.constants.data()
-                                                        : nullptr;
-      frame_.bases[i] = reinterpret_cast<std::uintptr_t>(start) + offset;
+      frame_.bases[i] = program_.start_of(program_.streams[i], arguments, memory_);
     }
     for (std::size_t axis = program_.walked.size(); axis-- > 0;) {
       const std::int64_t place = place_[axis] = tile % program_.walked[axis].tiles;

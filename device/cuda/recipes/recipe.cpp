@@ -37,7 +37,9 @@ kernel::Abilities abilities_of(const Gpu& gpu) {
                               .conv = types,
                               .attention = types,
                               .attention_width = 128,
-                              .conv_activations = {kernel::Activation::relu}};
+                              .conv_activations = {kernel::Activation::relu},
+                              .least_rolled_bytes = 8 << 20,
+                              .most_rolled_products = 64};
   abilities.matmul.push_back(DType::float64);
   return abilities;
 }

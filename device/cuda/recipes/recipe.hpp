@@ -71,6 +71,7 @@ struct Recipe {
   std::vector<Step> steps;
   std::size_t workspace_bytes = 0;
   std::string description;
+  std::vector<std::array<std::int64_t, 4>> rings;
 };
 
 kernel::Abilities abilities_of(const Gpu& gpu);

@@ -22,6 +22,7 @@ Recipe write(const kernel::Bags& bags, const Target& target);
 Recipe write(const kernel::Scan& scan, const Target& target);
 Recipe write(const kernel::Sort& sort, const Target& target);
 Recipe write(const kernel::Scatter& scatter, const Target& target);
+Recipe write(const kernel::Rolling& rolling, const Target& target);
 
 /// The name in device/scalar.hpp of the type that `dtype` is stored as.
 std::string_view type_name(DType dtype);

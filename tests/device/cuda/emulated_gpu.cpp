@@ -57,6 +57,7 @@ class EmulatedGpu final : public Device, private kernel::Compiler {
       one->place = all.size();
       one->description =
           batch->recipes.emplace_back(cuda::recipe_for(kernel, small_gpu)).description;
+      one->rings = batch->recipes.back().rings;
       all.push_back(one);
       compiled_.push_back(kernel);
     }

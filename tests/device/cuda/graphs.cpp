@@ -5,6 +5,7 @@
 #include <random>
 
 #include "graph/execution.hpp"
+#include "graph/stored.hpp"
 #include "tests/device/cuda/emulated_gpu.hpp"
 
 namespace roost::test {
@@ -84,6 +85,25 @@ GraphValue random_step(Model& m, const GraphValue& x, Shape& shape) {
   }
 }
 
+EmulatedRun emulate(const Run& run, const graph::Bindings& bindings, bool only_compile) {
+  using Mode = graph::Execution::Mode;
+  EmulatedRun result;
+  HostBudget host(std::size_t{1} << 30);
+  Store store(open_emulated_gpu(result.kernels), host);
+  graph::Runtime runtime({&store});
+  graph::Execution execution(runtime, run, bindings, only_compile ? Mode::explain : Mode::run, {});
+  const auto work = [&](const std::vector<graph::Task>& tasks) {
+    const Store::Scope scope(store);
+    for (const graph::Task& task : tasks) task.work();
+    return !tasks.empty();
+  };
+  while (work(execution.next())) {
+  }
+  if (!only_compile) result.outputs = execution.take_outputs();
+  work(execution.end());
+  return result;
+}
+
 }  // namespace
 
 Run small_transformer() {
@@ -142,22 +162,15 @@ Run random_chains(std::uint64_t seed) {
 }
 
 EmulatedRun on_emulated_gpu(const Run& run, bool only_compile) {
-  using Mode = graph::Execution::Mode;
-  EmulatedRun result;
-  HostBudget host(std::size_t{1} << 30);
-  Store store(open_emulated_gpu(result.kernels), host);
-  graph::Runtime runtime({&store});
-  graph::Execution execution(runtime, run, {}, only_compile ? Mode::explain : Mode::run, {});
-  const auto work = [&](const std::vector<graph::Task>& tasks) {
-    const Store::Scope scope(store);
-    for (const graph::Task& task : tasks) task.work();
-    return !tasks.empty();
-  };
-  while (work(execution.next())) {
-  }
-  if (!only_compile) result.outputs = execution.take_outputs();
-  work(execution.end());
-  return result;
+  return emulate(run, {}, only_compile);
+}
+
+EmulatedRun on_emulated_gpu(const WindowChains& chains, bool only_compile) {
+  // Only a stored graph has a tile. These have no weights, so nothing else need be stored.
+  Record record = graph::prepare("chain", chains.graph, chains.options).record;
+  record.devices = {"emulated:0"};
+  return emulate({"chain", chains.inputs}, {{"chain", std::make_shared<Record>(record)}},
+                 only_compile);
 }
 
 }  // namespace roost::test

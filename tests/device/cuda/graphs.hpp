@@ -3,6 +3,7 @@
 
 #include "device/kernel.hpp"
 #include "roost/roost.hpp"
+#include "tests/support/window_chains.hpp"
 
 namespace roost::test {
 
@@ -19,5 +20,6 @@ struct EmulatedRun {
 };
 
 EmulatedRun on_emulated_gpu(const Run& run, bool only_compile = false);
+EmulatedRun on_emulated_gpu(const WindowChains& chains, bool only_compile = false);
 
 }  // namespace roost::test

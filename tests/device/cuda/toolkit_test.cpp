@@ -70,6 +70,15 @@ BOOST_AUTO_TEST_CASE(the_kernels_of_whole_graphs_compile) {
   check_compiles(kernels);
 }
 
+BOOST_AUTO_TEST_CASE(rolled_chains_compile) {
+  Kernels kernels;
+  for (std::uint64_t seed = 0; seed < 8; ++seed) {
+    std::ranges::copy(on_emulated_gpu(random_window_chains(seed), true).kernels,
+                      std::back_inserter(kernels));
+  }
+  check_compiles(kernels);
+}
+
 BOOST_AUTO_TEST_CASE(a_gpu_newer_than_the_compiler_gets_ptx) {
   const cuda::Recipe recipe =
       cuda::recipe_for({kernel::Scan{.outer = 1, .length = 2, .inner = 1}}, {});
