@@ -71,7 +71,8 @@ void check_offsets(Integers offsets, std::size_t ids) {
   if (offsets.empty() || offsets.back() != static_cast<std::int64_t>(ids)) {
     invalid(
         "the offsets must end with the number of ids, {}, so that there is one more than there "
-        "are rows; append it to offsets that give only the start of each row",
+        "are rows; append it to offsets that give only the start of each row, or in Python pass "
+        "include_last_offset=False",
         ids);
   }
   if (offsets[0] != 0) invalid("the offsets start at {}, but must start at 0", offsets[0]);

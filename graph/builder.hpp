@@ -149,7 +149,7 @@ inline Val minimum(const Term& a, const Term& b) { return map(Op::min, a, b); }
 inline Val maximum(const Term& a, const Term& b) { return map(Op::max, a, b); }
 inline Val operator-(Val x) { return map(Op::neg, x); }
 // clang-format on
-/// Of a bool.
+/// The logical not of a bool tensor, and so no test for a null `Val`.
 Val operator!(Val x);
 
 /// With add, mul, min or max. The axes stay, with extent 1.

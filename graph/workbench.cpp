@@ -86,6 +86,7 @@ void Workbench::make_room() {
 void Workbench::renumber(const std::vector<std::size_t>& kept) {
   const std::size_t weights = situation.weights->size();
   std::vector<Feed> others;
+  others.reserve(kept.size());
   for (const std::size_t feed : kept) others.push_back(situation.feed(feed));
   situation.others = std::move(others);
   for (std::vector<Slot>& slots : held_) {

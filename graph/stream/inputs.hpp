@@ -17,8 +17,8 @@ std::int64_t chunk_length(const GraphSpec& spec, const Arguments& inputs, std::i
 /// The inputs of a flush after these: empty chunks, and copies of the others.
 Arguments inputs_to_flush(const GraphSpec& spec, const Arguments& inputs, std::int64_t axis);
 
-/// Inputs, never to be read, that suit the ports: one set if those leave nothing else open, none if they
-/// lack a rank, and otherwise some guesses. Throws if no input could stream.
+/// Inputs, never to be read, that suit the ports: one set if those leave nothing else open, none if
+/// they lack a rank, and otherwise some guesses. Throws if no input could stream.
 std::vector<Arguments> made_up_inputs(const GraphSpec& spec, std::int64_t axis);
 
 }  // namespace roost::graph

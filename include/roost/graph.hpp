@@ -41,12 +41,12 @@ struct Attribute {
 
 /// Besides ONNX's operators, `op` may be:
 ///
-///   Key     () -> value                    name: a stored tensor, tuple or table
-///   Field   (tuple or table) -> tensor     name: a field; or "vector", "id" or a column
-///   Call    (inputs...) -> outputs...      name: a stored graph; inputs, outputs: its names for
-///   them Search  (queries) -> ids, distances    name: a table; k Number  () -> scalar value: takes
-///   the type of what it is combined with EmbeddingBag  (table, sparse ids, sparse weights?) ->
-///   rows    mode: "sum", "mean" or "sqrtn"
+/// - Key () -> value. `name`: a stored tensor, tuple, table or ring.
+/// - Field (tuple or table) -> tensor. `name`: a field; or "vector", "id" or a column.
+/// - Call (inputs...) -> outputs... `name`: a stored graph; `inputs`, `outputs`: its own names.
+/// - Search (queries) -> ids, distances. `name`: a table; `k`.
+/// - Number () -> scalar. `value`: it takes the type of what it is combined with.
+/// - EmbeddingBag (table, sparse ids, sparse weights?) -> rows. `mode`: "sum", "mean" or "sqrtn".
 ///
 /// `If` takes its condition, then the results of one branch, then those of the other. Only the
 /// nodes that the chosen results need are run.
