@@ -37,7 +37,8 @@ def rings(side: int) -> NDArray[np.uint8]:
     """A picture of coloured rings."""
     y, x = np.ogrid[:side, :side]
     ring = (np.hypot(y - side / 2, x - side / 2, dtype=np.float32) // 64 % 4).astype(np.uint8)
-    return np.array([[20, 30, 90], [240, 200, 40], [200, 40, 60], [250, 250, 250]], np.uint8)[ring]
+    colours = np.array([[20, 30, 90], [240, 200, 40], [200, 40, 60], [250, 250, 250]], np.uint8)
+    return np.asarray(colours[ring])
 
 
 def main() -> None:

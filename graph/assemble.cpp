@@ -278,7 +278,7 @@ Routine finish(Work work, const DeviceTraits& device) {
 
 }  // namespace
 
-void assemble(Stage& stage, Draft draft, std::map<std::size_t, DraftRecipe> recipes,
+void assemble(Stage& stage, Draft draft, std::map<std::size_t, DraftRecipe>&& recipes,
               std::size_t next_feed, Device& device) {
   Work main{std::move(draft)};
   std::map<std::size_t, Work> prepared;

@@ -14,7 +14,7 @@ struct DraftRecipe {
 
 /// `recipes` has one for each feed that is a prepared weight.
 /// `next_feed` is the first number that no feed has.
-void assemble(Stage& stage, Draft draft, std::map<std::size_t, DraftRecipe> recipes,
+void assemble(Stage& stage, Draft draft, std::map<std::size_t, DraftRecipe>&& recipes,
               std::size_t next_feed, Device& device);
 
 }  // namespace roost::graph

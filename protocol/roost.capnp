@@ -750,7 +750,7 @@ struct RolledBuffer {
 struct StepInfo {
   kind @0 :Text;
   # A kernel: "loop", "matmul", "conv", "attention", "bags", "scan", "sort", "scatter" or "pack".
-  # Or "search", or "transfer".
+  # Or "rolled" for a chain of windows, "search", "transfer", "repeat" or "wait".
 
   device @1 :Text;
   nodes @2 :List(Text);  # Whose work it does.

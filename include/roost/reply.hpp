@@ -226,7 +226,7 @@ struct Outputs {
 /// One step of a plan.
 struct StepInfo {
   /// A kernel: "loop", "matmul", "conv", "attention", "bags", "scan", "sort", "scatter" or "pack".
-  /// Or "search", or "transfer".
+  /// Or "rolled" for a chain of windows, "search", "transfer", "repeat" or "wait".
   std::string kind;
   std::string device;
   Strings nodes;  ///< Whose work it does.

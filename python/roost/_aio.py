@@ -169,7 +169,7 @@ class AsyncStream:
             name: value if isinstance(value, tuple) else value.copy()
             for name, value in arguments.items()
         }
-        return self._send(cast("Arguments", copies), False, timeout)
+        return self._send(copies, False, timeout)
 
     async def flush(self, *, timeout: float | None = None) -> dict[str, Any]:
         """As `Stream.flush`."""
