@@ -62,13 +62,22 @@ void join_batch_axes(std::span<Operand* const> operands) {
   }
 }
 
-/// The bags that only a join reads, so that they can be written straight into their places.
-std::vector<bool> find_joined_bags(const Ir& ir) {
+/// Whether the rows of a convolution are one aligned run within a join along `axis`, as the new
+/// rows of a stream are behind its kept ones.
+bool is_run_of_rows(const Definition& value, int axis) {
+  return value.is<prim::Conv>() && axis == 2 && value.shape[0] == 1 &&
+         value.shape[1] * size_of(value.dtype) % 16 == 0;
+}
+
+/// The bags and convolutions that only a join reads, so that they can be written straight into
+/// their places.
+std::vector<bool> find_joined(const Ir& ir) {
   const std::vector<int> uses = count_uses(ir);
   std::vector<bool> is_joined(ir.size());
   for (const Definition& value : ir.values) {
     if (!value.is<prim::Concat>()) continue;
     for (Id part : value.operands) {
+      is_joined[part] = uses[part] == 1 && is_run_of_rows(ir[part], value.as<prim::Concat>()->axis);
       if (uses[part] == 1 && ir[part].is<prim::Reshape>()) part = ir[part].operands[0];
       if (uses[part] == 1 && ir[part].is<prim::Bag>()) is_joined[part] = true;
     }
@@ -96,7 +105,7 @@ class Scheduler {
         options_(options),
         is_root_(fuse(ir, options.fuse)),
         orders_(choose_layouts(ir)),
-        is_joined_(options.fuse ? find_joined_bags(ir) : std::vector<bool>(ir.size())),
+        is_joined_(options.fuse ? find_joined(ir) : std::vector<bool>(ir.size())),
         placed_(ir.size()) {}
 
   Draft run() {
@@ -130,6 +139,14 @@ class Scheduler {
         part.offset += ir_[operand].shape[concat->axis] * target.strides[concat->axis];
       }
       return;
+    }
+    if (ir_[id].is<prim::Conv>() && !placed_[id]) {
+      const Shape& shape = ir_[id].shape;
+      const Ints strides = strides_in(shape, channels_last(shape.size()));
+      if (same_layout(shape, target.strides, strides)) {
+        return launch_conv(id, {target.block, target.offset, strides});
+      }
+      launch_conv(id, allocate(id, channels_last(shape.size())));
     }
     if (const Id bag = beneath_reshapes(ir_, id); is_joined_[bag] && !placed_[bag]) {
       const auto stride = row_stride(ir_[id].shape, target.strides, ir_[bag].shape[1]);
@@ -243,12 +260,17 @@ class Scheduler {
     launch(id, std::move(work), product_arguments(id, places[0], places[1], matmul.epilogue, {}));
   }
 
-  void add(Id id, const prim::Conv& conv) {
+  void add(Id id, const prim::Conv& /*conv*/) {
+    if (!is_joined_[id]) launch_conv(id, allocate(id, channels_last(ir_[id].shape.size())));
+  }
+
+  void launch_conv(Id id, Placed target) {
+    const prim::Conv& conv = *ir_[id].as<prim::Conv>();
     const AxisOrder order = channels_last(ir_[id].shape.size());
     const std::vector<Id>& operands = ir_[id].operands;
     const Placed x = dense(operands[0], order);
     const Placed w = dense(operands[1], order);
-    write(id, order);
+    placed_[id] = std::move(target);
     launch(id,
            kernel::Conv{describe(operands[0], x, order), describe(operands[1], w, order),
                         describe(id, *placed_[id], order), conv.slides, conv.groups, conv.epilogue,

@@ -16,9 +16,11 @@ class Chain:
         self.rng = np.random.default_rng(seed)
         self.space = self.pick(1, 2)
         self.axis = 2 + self.pick(0, self.space - 1)
-        self.channels = self.pick(1, 4)
+        self.channels = min(self.pick(1, 6), 4)
         self.shape = [self.pick(1, 2), self.channels] + [self.pick(3, 5)] * self.space
         self.shape[self.axis] = "t"
+        self.may_cut_all = False
+        """Whether a slice or a negative pad could leave nothing of a short signal."""
         self.graph = roost.Graph()
         x = self.graph.input("x", "float32", self.shape)
         layers = [self.convolve, self.convolve, self.pool, self.upsample, self.pad, self.cut]
@@ -71,7 +73,10 @@ class Chain:
         window["ceil_mode"] = self.pick(0, 1)
         if self.pick(0, 1):
             return self.graph.op("MaxPool", x, **window)
-        return self.graph.op("AveragePool", x, count_include_pad=self.pick(0, 1), **window)
+        # ONNX leaves open what such a window counts.
+        is_unclear = window["ceil_mode"] and max(window["dilations"]) > 1
+        counts = 0 if is_unclear else self.pick(0, 1)
+        return self.graph.op("AveragePool", x, count_include_pad=counts, **window)
 
     def upsample(self, x, times=None):
         scales = np.array([1, 1, *self.along(times or self.pick(2, 3))], np.float32)
@@ -79,9 +84,11 @@ class Chain:
 
     def pad(self, x, before=None, after=None):
         pads = [self.pick(-2, 5), self.pick(-2, 5)] if before is None else [before, after]
+        self.may_cut_all |= before is None and min(pads) < 0
         return self.graph.op("Pad", x, pads, np.float32(0.5), [self.axis])
 
     def cut(self, x):
+        self.may_cut_all = True
         end = -self.pick(0, 3) or END
         return self.graph.op("Slice", x, [self.pick(0, 4)], [end], [self.axis], [self.pick(1, 3)])
 

@@ -39,7 +39,7 @@ def check_chain(db, seed):
     db.put_graph("chain", chain.graph)
     pick = chain.pick
     for length, sizes in [
-        (pick(1, 12), [pick(1, 3)]),
+        (pick(40, 50) if chain.may_cut_all else pick(1, 12), [pick(1, 3)]),
         (pick(60, 150), [pick(5, 24)]),
         (pick(150, 300), [pick(0, 2), pick(0, 9), pick(20, 90), 0]),
     ]:
