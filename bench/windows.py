@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional
 
 import roost
+import streams
 from harness import Bench, Call, Peer
 
 SHAPE = 1, 16, 2048, 2048
@@ -112,3 +113,4 @@ def race_images(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     race_images(bench)
+    streams.run(bench)
