@@ -82,6 +82,8 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
   std::iota(ids.begin(), ids.end(), -1);
   const Condition where = (ColumnRef("seen") < 900.5) & ~(ColumnRef("tag") == "b");
   const TableSpec spec{128, Metric::cosine, {{"seen", DType::int32}, {"tag", DType::string}}};
+  Graph graph;
+  graph.output("y", graph.input("x") * graph.key("ring"));
   const std::vector<Request> good{
       Put{"w", gaussian(3, 5).as(DType::bfloat16), {.place = Place::host, .if_version = 0}},
       Put{"scalar", Tensor{7}.reshape({})},
@@ -107,6 +109,14 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
       DeleteRows{"t", {.where = where}},
       Info{"t"},
       Delete{"w"},
+      CreateRing{"ring", {4, {2}}},
+      Append{"ring", gaussian(6, 2)},
+      Get{"ring"},
+      PutGraph{"g", GraphSpec(graph)},
+      Info{"g"},
+      Run{"g", {{"x", gaussian(4, 2)}}},
+      Explain{{GraphSpec(graph), {{"x", Key{"ring"}}}}},
+      CloseStream{77},
       List{}};
   const std::vector<Request> bad{Get{"w"},
                                  Get{""},
@@ -116,7 +126,9 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
                                  DeleteRows{"t"},
                                  GetRows{"t", {-5}},
                                  Search{"t", gaussian(1, 3)},
-                                 ReadBackup{77}};
+                                 ReadBackup{77},
+                                 OpenStream{"absent"},
+                                 PushStream{77}};
   const Client embedded = open(":memory:", {.devices = {"cpu:0"}});
   std::set<std::size_t> covered;
   for (const auto* requests : {&good, &bad}) {

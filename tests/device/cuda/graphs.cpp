@@ -167,7 +167,7 @@ EmulatedRun on_emulated_gpu(const Run& run, bool only_compile) {
 
 EmulatedRun on_emulated_gpu(const WindowChains& chains, bool only_compile) {
   // Only a stored graph has a tile. These have no weights, so nothing else need be stored.
-  Record record = graph::prepare("chain", chains.graph, chains.options).record;
+  Record record = graph::prepare("chain", chains.graph, chains.options, {}).record;
   record.devices = {"emulated:0"};
   return emulate({"chain", chains.inputs}, {{"chain", std::make_shared<Record>(record)}},
                  only_compile);
