@@ -132,7 +132,8 @@ KernelCase::Runner runner_on(Device& device) {
     std::byte* copy = buffer.data() + spare;
     std::vector<void*> moved;
     for (void* argument : arguments) {
-      moved.push_back(copy + (static_cast<std::byte*>(argument) - memory.data()));
+      const auto* place = static_cast<std::byte*>(argument);
+      moved.push_back(place == nullptr ? nullptr : copy + (place - memory.data()));
     }
     device.upload(copy, memory.data(), memory.size());
     const kernel::Launch launch{&compiled, moved, buffer.data()};
