@@ -95,7 +95,7 @@ def main() -> None:
         export(ranker, path := Path(folder, "ranker.onnx"))
         with roost.connect(address) as db:
             # So small a model keeps up with these clients one by one, unless it waits for them.
-            db.put_graph("ranker", path, sparse=["history", "query"], max_delay=0.002)
+            db.put_graph("ranker", path, sparse=["history", "query"], max_delay=0.02)
         clients.compare(address, [to_request(*features) for features in asked], expected)
 
 

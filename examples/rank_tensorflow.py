@@ -98,7 +98,7 @@ def main() -> None:
     with clients.server() as address:
         with roost.connect(address) as db:
             # So small a model keeps up with these clients one by one, unless it waits for them.
-            db.put_graph("ranker", roost.from_tensorflow(ranker.score), max_delay=0.002)
+            db.put_graph("ranker", roost.from_tensorflow(ranker.score), max_delay=0.02)
         clients.compare(address, requests, expected)
 
 
