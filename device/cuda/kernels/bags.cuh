@@ -80,7 +80,7 @@ ROOST_SCALAR void sum_bag(const Bag<T>& bag, Faults* faults) {
     total += __shfl_xor_sync(all_lanes, total, distance);
   }
   if (bag.mode != pool_sum) {
-    const T divisor = bag.mode == pool_mean ? total : ::sqrt(total);
+    const T divisor = bag.mode == pool_mean ? total : sqrt(total);
     EACH(j, Vector) sum.at[j] = total == 0 ? T(0) : sum.at[j] / divisor;
   }
   if (lane < columns && own_column == column) store(bag.out + row * bag.out_stride + column, sum);
