@@ -256,6 +256,7 @@ Val take(Val x, Val indices, std::int64_t axis) {
   Shape aligned = indices.shape();
   aligned.resize(shape.size() - along, 1);
   std::vector<Subscript> subscripts;
+  subscripts.reserve(x.rank());
   for (int other = 0; other < x.rank(); ++other) {
     subscripts.emplace_back(other < along ? other : other + indices.rank() - 1);
   }
@@ -268,6 +269,7 @@ Val take_along(Val x, Val indices, std::int64_t axis) {
     invalid("indices of shape {} do not suit {}", to_string(indices.shape()), to_string(x.shape()));
   }
   std::vector<Subscript> subscripts;
+  subscripts.reserve(x.rank());
   for (int other = 0; other < x.rank(); ++other) subscripts.emplace_back(other);
   subscripts[x.axis(axis)] = indices;
   return gather(x, subscripts, indices.shape());

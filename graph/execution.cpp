@@ -6,6 +6,7 @@
 #include <set>
 
 #include "graph/bound.hpp"
+#include "graph/delivery.hpp"
 #include "graph/explain.hpp"
 #include "graph/imports.hpp"
 #include "graph/passes/prove_batchable.hpp"
@@ -83,8 +84,7 @@ class Execution::State {
 
   std::optional<std::size_t> preferred;
   std::optional<std::uint64_t> required_class;
-  std::vector<NamedValue> outputs;
-  std::vector<Kept> kept;
+  std::optional<Delivery> delivery;
   Explanation explanation;
   Batchability batchability;
 
@@ -135,7 +135,7 @@ class Execution::State {
       case Phase::link: return link();
       case Phase::import:
         imports_.emplace(caches_, *planner_.linked(), run_, bindings_, bench_);
-        check_persist();
+        delivery.emplace(program(), run_.options, mode_ == Mode::run, bench_);
         phase_ = Phase::finish;
         return imports_->take_fetches();
       case Phase::finish:
@@ -165,30 +165,6 @@ class Execution::State {
     }
     if (planner_.linked() != nullptr) return {};
     return on_host(false, [this] { planner_.make_program(); });
-  }
-
-  void check_persist() {
-    if (run_.options.persist.empty()) return;
-    std::map<std::string_view, std::size_t> places;
-    for (const GraphOutput& output : program().spec().outputs)
-      places.emplace(output.port.name, places.size());
-    for (const auto& [output, name] : run_.options.persist) {
-      const auto place = places.find(output);
-      if (place == places.end()) invalid("the graph has no output {} to persist", quote(output));
-      if (is_whole(place->second)) {
-        fail(ErrorKind::unsupported, "output {} is no dense tensor, and cannot be persisted",
-             quote(output));
-      }
-      if (!persisted_.emplace(place->second, &name).second) {
-        invalid("output {} is persisted twice", quote(output));
-      }
-    }
-    if (mode_ != Mode::run) persisted_.clear();
-  }
-
-  [[nodiscard]] bool is_whole(std::size_t output) const {
-    const auto given = bench_.situation.given.find(program().outputs[output]);
-    return given != bench_.situation.given.end() && given->second.form == Given::Form::whole;
   }
 
   std::vector<Task> follow() {
@@ -224,7 +200,7 @@ class Execution::State {
   }
 
   std::vector<Task> plan() {
-    const bool may_pad = push_ == nullptr && persisted_.empty() && !rows_ &&
+    const bool may_pad = push_ == nullptr && !delivery->persists() && !rows_ &&
                          bench_.situation.answers.empty() && run_.options.optimize;
     if (found_.index() == 0)
       on_host(true, [&] { found_ = planner_.find_plan(bench_.situation, may_pad); });
@@ -243,19 +219,10 @@ class Execution::State {
     timings_.clear();
     stages_.emplace(*plan_, bindings_, bench_, mode_ == Mode::profile ? &timings_ : nullptr);
     phase_ = Phase::stages;
-    if (!plan_->broken) list_outputs();
+    if (plan_->broken) return {};
+    const std::span<const std::size_t> further = delivery->expect(*plan_, rows_);
+    if (push_ != nullptr) push_->expect_kept({further.begin(), further.end()}, bench_.situation);
     return {};
-  }
-
-  /// Pairs each dense output with its feed.
-  void list_outputs() {
-    auto next_feed = plan_->outputs.begin();
-    for (std::size_t place = 0; place < program().outputs.size(); ++place) {
-      if (is_whole(place)) continue;
-      delivered_.emplace_back(place, *next_feed++);
-      if (!rows_ && !persisted_.contains(place)) bench_.replies.insert(delivered_.back().second);
-    }
-    if (push_ != nullptr) push_->expect_kept({next_feed, plan_->outputs.end()}, bench_.situation);
   }
 
   /// Compiling takes long, and a request that passes its deadline meanwhile must get its answer. So
@@ -345,43 +312,13 @@ class Execution::State {
 
   std::vector<Task> deliver() {
     std::set<std::size_t> devices;
-    std::size_t bytes = 0;
-    for (const GraphOutput& output : program().spec().outputs)
-      outputs.push_back({output.port.name});
-    for (const auto& [place, feed] : delivered_) {
-      devices.insert(device_of(feed));
-      const Feed& data = bench_.situation.feed(feed);
-      if (const auto name = persisted_.find(place); name == persisted_.end()) {
-        bytes += data.bytes();
-      } else {
-        kept_feeds_.emplace(feed, kept.size());
-        kept.push_back({*name->second, data.dtype, data.shape, device_of(feed), nullptr});
-      }
-    }
-    if (bytes > Limits::reply_bytes) {
-      fail(ErrorKind::exhausted, "the outputs have {} bytes; the limit is {}", bytes,
-           Limits::reply_bytes);
-    }
-    return on_devices(
-        devices, bytes, [this](std::size_t device) { deliver_from(device); },
-        [this](std::size_t feed) { return kept_feeds_.contains(feed); });
-  }
-
-  void deliver_from(std::size_t device) {
-    if (push_ != nullptr) push_->take_kept(bench_, *caches_.stores[device], device);
-    // All memory is found first, so that no failure leaves a download under way.
-    for (const auto& [place, feed] : delivered_) {
-      if (device_of(feed) != device) continue;
-      if (persisted_.contains(place)) {
-        kept[kept_feeds_.at(feed)].buffer = bench_.buffer(device, feed);
-      } else {
-        outputs[place].value = bench_.room_for(feed, rows_);
-      }
-    }
-    for (const auto& [place, feed] : delivered_) {
-      if (device_of(feed) != device || persisted_.contains(place)) continue;
-      bench_.download(feed, std::get<Tensor>(outputs[place].value));
-    }
+    const std::size_t bytes = delivery->prepare(planner_.home(), devices);
+    const auto work = [this](std::size_t device) {
+      if (push_ != nullptr) push_->take_kept(bench_, *caches_.stores[device], device);
+      delivery->deliver_from(device);
+    };
+    return on_devices(devices, bytes, work,
+                      [this](std::size_t feed) { return delivery->keeps(feed); });
   }
 
   std::vector<Task> gather() {
@@ -391,13 +328,7 @@ class Execution::State {
       explanation.why_not_batchable = batchability.why_not;
       return {{std::nullopt, 1ms, [this] { write_text(explanation); }}};
     }
-    return on_host(delivered_.size() == outputs.size(), [this] {
-      std::vector<NamedValue> all = std::exchange(outputs, {});
-      for (std::size_t place = 0; place < all.size(); ++place) {
-        if (is_whole(place)) all[place].value = imports_->take_whole(program().outputs[place]);
-        if (!persisted_.contains(place)) outputs.push_back(std::move(all[place]));
-      }
-    });
+    return on_host(delivery->is_all_dense(), [this] { delivery->finish(*imports_); });
   }
 
   Runtime::Caches& caches_;
@@ -415,8 +346,6 @@ class Execution::State {
   std::optional<Imports> imports_;
   /// The feeds below it are weights and imports.
   std::size_t imported_ = 0;
-  /// The name for each output that is persisted.
-  std::map<std::size_t, const std::string*> persisted_;
   /// The request's own, if it has been padded.
   std::optional<std::int64_t> rows_;
 
@@ -426,9 +355,6 @@ class Execution::State {
   Timings timings_;
   Tensor answer_;
   std::vector<std::size_t> surviving_;
-  /// Outputs and their feeds; and for the feeds that are persisted, their places in `kept`.
-  std::vector<std::pair<std::size_t, std::size_t>> delivered_;
-  std::map<std::size_t, std::size_t> kept_feeds_;
 };
 
 Execution::Execution(Runtime& runtime, const Run& run, Bindings bindings, Mode mode, Watch watch)
@@ -458,11 +384,11 @@ std::vector<Task> Execution::end() {
 }
 
 std::vector<NamedValue> Execution::take_outputs() {
-  return std::move(state_->outputs);
+  return std::move(state_->delivery->outputs);
 }
 
 std::vector<Kept> Execution::kept() {
-  return state_->kept;
+  return state_->delivery->kept;
 }
 
 Explanation Execution::explanation() const {

@@ -88,7 +88,9 @@ void hash_definition(Hasher& hasher, const Definition& value, const Shape& shape
           [&](const prim::Conv& conv) { hasher.add(conv.slides, conv.groups, conv.epilogue); },
           [&](const prim::Attention& all) { hasher.add(all.scale, all.nan_is_zero); },
           [&](const prim::Bag& bag) { hasher.add(bag.pooling.mode, bag.pooling.prunes); },
-          [&](const prim::Chain& rolled) { hasher.add(rolled.chain.get()); },
+          [&](const prim::Chain& rolled) {
+            hasher.add(reinterpret_cast<std::uintptr_t>(rolled.chain.get()));
+          },
           [&](const prim::Search& search) { hasher.add(search.table); },
           [&](const auto& other) {
             if constexpr (requires { other.op; }) hasher.add(other.op);

@@ -117,7 +117,7 @@ class Scheduler {
     for (Draft::Call& call : draft_.calls) {
       std::erase(call.origins, -1);
       std::ranges::sort(call.origins);
-      call.origins.erase(std::ranges::unique(call.origins).begin(), call.origins.end());
+      call.origins.erase(std::unique(call.origins.begin(), call.origins.end()), call.origins.end());
     }
     if (options_.fuse) fuse_siblings(draft_);
     return std::move(draft_);

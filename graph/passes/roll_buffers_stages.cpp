@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <ranges>
 
 #include "graph/passes/roll_buffers_parts.hpp"
 
@@ -43,7 +42,8 @@ class Writer {
   /// A value is computed in the stage of its readers, if that is one stage and can take it.
   void find_owners(Id result) {
     owners_[result] = result;
-    for (const auto& [id, member] : group_ | std::views::reverse) {
+    for (auto entry = group_.rbegin(); entry != group_.rend(); ++entry) {
+      const auto& [id, member] = *entry;
       if (member.is_alias) continue;
       const bool has_window = member.stage.window != Window::none;
       Id& owner = owners_.at(id);
