@@ -121,6 +121,8 @@ void load_roost(const Load& load, std::vector<Player>& players) {
 }
 
 struct GrpcCall {
+  GrpcCall(Player& player, grpc::GenericStub& stub) : player(player), stub(stub) {}
+
   void send(grpc::CompletionQueue& queue) {
     const std::string_view bytes = player.begin();
     const grpc::Slice slice(bytes.data(), bytes.size(), grpc::Slice::STATIC_SLICE);

@@ -202,7 +202,8 @@ def test_a_definition_is_reported_and_guarded(db):
     definition = {"dim": 4, "metric": "dot", "columns": types, "dtype": np.float16, "shards": 2}
     db.create_table("t", **definition)
     info = db.info("t")
-    assert info.keys() == roost.Info.__annotations__.keys() - {"fields"}
+    of_others = "fields capacity row_shape inputs outputs nodes uses precision max_batch max_delay"
+    assert info.keys() == roost.Info.__annotations__.keys() - {*of_others.split(), "pad", "tile"}
     assert (info.kind, info.shape, info.rows, info.dim) == ("table", (0, 4), 0, 4)
     assert (info.metric, info.dtype, info.shards) == ("dot", "float16", 2)
     assert list(info.columns.values()) == ["string"] * 3 + ["int16", "float32", "bool"]
