@@ -210,3 +210,20 @@ def test_the_example_finds_edges_in_one_kernel(embedded):
     g = filter_image.edge_graph()
     np.testing.assert_allclose(embedded.run(g, {"picture": picture})["edges"], expected, atol=1.01)
     assert kinds(embedded.explain(g, {"picture": picture})) == ["rolled"]
+
+
+@pytest.mark.parametrize("width", [3, 17, 128, 300])
+@pytest.mark.parametrize("pad", [0, 1, 2])
+def test_depthwise_three_by_three_filters_at_every_alignment(embedded, rng, width, pad):
+    g = roost.Graph()
+    x = g.input("x")
+    for _ in range(2):
+        w, bias = rng.standard_normal((2, 1, 3, 3), np.float32), rng.standard_normal(2, np.float32)
+        x = g.op("Relu", g.op("Conv", x, w, bias, group=2, pads=[1, pad, 1, 2 - pad]))
+    g.output("y", x)
+    embedded.put_graph("g", g, tile=[1, 2, 2, width])
+    inputs = {"x": rng.standard_normal((1, 2, 9, width), np.float32)}
+    inputs["x"][0, 0, 4, width // 2] = np.nan
+    assert embedded.explain("g", inputs).rolled
+    plain = embedded.run("g", inputs, optimize=False)["y"]
+    np.testing.assert_allclose(embedded.run("g", inputs)["y"], plain, rtol=1e-5, atol=1e-5)

@@ -128,6 +128,11 @@ void pool(Op op, const Run& run) {
   cover(Pooling<Op::add>(), run);
 }
 
+/// A NaN is not at most 0, and so stays.
+HWY_INLINE Floats rectify(Floats sums) {
+  return hn::IfThenZeroElse(hn::Le(sums, hn::Zero(floats)), sums);
+}
+
 /// Applies filters `Together` at a time, so that they share their loads.
 template <Index Together>
 struct Convolving {
@@ -152,9 +157,7 @@ struct Convolving {
 #pragma GCC unroll 16
       for (Index s = 0; s < Together * Vectors; ++s) {
         float* row = run.out + (filter + s / Vectors) * filters.out_pitch;
-        // A NaN is not at most 0, and so stays.
-        if (filters.rectifies)
-          sums[s] = hn::IfThenZeroElse(hn::Le(sums[s], hn::Zero(floats)), sums[s]);
+        if (filters.rectifies) sums[s] = rectify(sums[s]);
         write(sums[s], row + first + s % Vectors * lanes, count);
       }
     }
@@ -179,7 +182,74 @@ struct Convolving {
   Filters filters;
 };
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// Three rows of three neighbours in one channel. A load that is off by one always straddles two
+/// cache lines here, so it loads the middle column alone, and shifts the outer columns' sums.
+struct Stencil {
+  static constexpr Index vectors = 8;
+
+  static bool suits(const Filters& filters, const Run& run) {
+    bool suits =
+        filters.count == 1 && filters.channels == 1 && run.stride == 1 && run.taps.size() == 9;
+    for (std::size_t tap = 0; suits && tap < 9; ++tap) {
+      suits = run.taps[tap] == run.taps[tap - tap % 3] + tap % 3;
+    }
+    return suits;
+  }
+
+  Stencil(const Filters& filters, const Run& run)
+      : bias(filters.bias == nullptr ? 0 : *filters.bias), rectifies(filters.rectifies) {
+    for (std::size_t tap = 0; tap < 9; ++tap)
+      weights[tap] = filters.weights[filters.tap_offsets[tap]];
+    for (std::size_t row = 0; row < 3; ++row) middles[row] = run.taps[3 * row + 1] + run.offset;
+  }
+
+  /// One column of the weights, applied to the middle inputs of the outputs from `first` on.
+  [[nodiscard]] HWY_INLINE Floats column(Index index, Index first, float start = 0) const {
+    Floats sums = hn::Set(floats, start);
+#pragma GCC unroll 3
+    for (Index row = 0; row < 3; ++row) {
+      sums = hn::MulAdd(hn::LoadU(floats, middles[row] + first),
+                        hn::Set(floats, weights[3 * row + index]), sums);
+    }
+    return sums;
+  }
+
+  template <int By>
+  static HWY_INLINE Floats shifted(Floats low, Floats high) {
+    return Floats{_mm512_castsi512_ps(_mm512_maskz_alignr_epi32(
+        0xffff, _mm512_castps_si512(high.raw), _mm512_castps_si512(low.raw), By))};
+  }
+
+  template <Index Vectors, class Read>
+  HWY_INLINE void block(const Run& run, const Read& /*read*/, Index first, Index count) const {
+    std::array<Floats, Vectors> sums;
+#pragma GCC unroll 8
+    for (Index v = 0; v < Vectors; ++v) {
+      const Index at = first + v * lanes;
+      const Floats left =
+          v == 0 ? column(0, at - 1) : shifted<lanes - 1>(column(0, at - lanes), column(0, at));
+      const Floats right =
+          v + 1 == Vectors ? column(2, at + 1) : shifted<1>(column(2, at), column(2, at + lanes));
+      sums[v] = hn::Add(hn::Add(left, right), column(1, at, bias));
+    }
+#pragma GCC unroll 8
+    for (Index v = 0; v < Vectors; ++v) {
+      write(rectifies ? rectify(sums[v]) : sums[v], run.out + first + v * lanes, count);
+    }
+  }
+
+  std::array<const float*, 3> middles{};
+  std::array<float, 9> weights{};
+  float bias;
+  bool rectifies;
+};
+#endif
+
 void convolve(const Filters& filters, const Run& run) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (Stencil::suits(filters, run)) return cover_strided<1>(Stencil(filters, run), run);
+#endif
   Filters fours = filters;
   fours.count -= filters.count % 4;
   if (fours.count > 0) cover(Convolving<4>{fours}, run);
