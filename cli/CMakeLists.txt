@@ -7,6 +7,12 @@ add_executable(roost_cli
 set_target_properties(roost_cli PROPERTIES OUTPUT_NAME roost)
 target_compile_definitions(roost_cli PRIVATE ROOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(roost_cli PRIVATE roost_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+# A server's threads free each other's small blocks all day, which glibc's malloc is slow at. The
+# library leaves the choice to its host.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+target_link_options(roost_cli PRIVATE LINKER:--no-as-needed)
+target_link_libraries(roost_cli PRIVATE PkgConfig::jemalloc)
 # Optimising the argument parser takes longer than compiling the rest of the program.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

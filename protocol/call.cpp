@@ -17,8 +17,9 @@ using capnp::DynamicStruct;
 Call::Call(Rpc& rpc, Request request, const GpuNumbers& gpus)
     : rpc_(rpc),
       method_(request.index()),
-      message_(capnp::DynamicCapability::Client(wire::Roost::Client(rpc.node()))
-                   .newRequest(capnp::Schema::from<wire::Roost>().getMethods()[method_])),
+      message_(
+          capnp::DynamicCapability::Client(wire::Roost::Client(rpc.node()))
+              .newRequest(capnp::Schema::from<wire::Roost>().getMethods()[method_], small_message)),
       wanted_gpu_(translate_gpus(request, gpus)) {
   const auto set_apart = [&](DynamicStruct::Builder holder, Tensor bytes) {
     if (upload_count_ == Limits::uploads) {

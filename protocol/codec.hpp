@@ -14,6 +14,10 @@
 
 namespace roost::protocol {
 
+/// The first segment of a message. The library's default of 8 KB is zeroed each time, and is large
+/// enough to make malloc tidy its small blocks.
+inline constexpr capnp::MessageSize small_message{96, 0};
+
 /// How to send what a message does not hold itself.
 struct Sending {
   /// Takes over the bytes of a value that is too large for its message, and sets the `upload` or

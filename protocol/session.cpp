@@ -176,7 +176,7 @@ class Session final : public capnp::DynamicCapability::Server {
       if (const auto* error = std::get_if<Error>(reply.get())) return to_exception(*error);
       if (peer_->ended) return kj::READY_NOW;
       return guarded([&]() -> kj::Promise<void> {
-        answer(peer_, std::move(*reply), context.getResults());
+        answer(peer_, std::move(*reply), context.getResults(small_message));
         return kj::READY_NOW;
       });
     });
