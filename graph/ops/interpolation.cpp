@@ -22,8 +22,9 @@ Val place_inside(Val place, std::int64_t extent) {
 
 Taps linear_taps(Val point, std::int64_t extent) {
   const Val low = map(Op::floor, point);
+  const Val high = low + 1;
   Taps taps;
-  for (const Val place : {low, low + 1}) {
+  for (const Val place : {low, high}) {
     const Val is_outside = (place < 0) | (place >= extent);
     taps.push_back(
         {place_inside(place, extent), where(is_outside, 0, linear_weight(point - place))});

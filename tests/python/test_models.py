@@ -112,3 +112,12 @@ def test_new_shapes_share_the_packed_weights(db):
     for size in range(1, 9):
         run(db, pretrained.example_inputs("minilm", 1 + size % 3, 3 * size))
     assert db.stats()["devices"][0]["used_bytes"] - before < path.stat().st_size / 20
+
+
+@pytest.mark.parametrize("name", ["minilm", "resnet18", pytest.param("distilbert", marks=large)])
+def test_a_model_is_proven_batchable(db, name):
+    db.put_graph("model", pretrained.onnx_file(name))
+    for batch in (1, 3):
+        inputs = pretrained.example_inputs(name, batch, 224 if name == "resnet18" else 20)
+        plan = db.explain("model", inputs)
+        assert plan.batchable, plan.why_not_batchable
