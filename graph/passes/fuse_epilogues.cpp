@@ -135,8 +135,8 @@ Val write_product(Rewriter& next, const Chain& chain) {
 
   Primitive primitive = product.primitive;
   auto* conv = std::get_if<prim::Conv>(&primitive);
-  (conv != nullptr ? conv->epilogue : std::get<prim::Matmul>(primitive).epilogue) = {
-      bool(bias), chain.residual >= 0, chain.activation};
+  (conv != nullptr ? conv->epilogue : std::get<prim::Matmul>(primitive).epilogue) =
+      kernel::Epilogue{bool(bias), chain.residual >= 0, chain.activation};
   next.b.origin = product.origin;
   return next.b.add(std::move(primitive), operands, product.dtype, product.shape);
 }
