@@ -220,6 +220,7 @@ std::optional<Member> as_member(const Ir& ir, Id id, const std::vector<int>& use
     return std::nullopt;
   }
   if (!slides_of(value).empty()) {
+    if (count_of(ir[value.operands[0]].shape) == 0) return std::nullopt;
     if (own != without_unit_axes(window_frame(value), value.shape)) return std::nullopt;
     return window_member(ir, value, std::move(member));
   }

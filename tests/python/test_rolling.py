@@ -227,3 +227,10 @@ def test_depthwise_three_by_three_filters_at_every_alignment(embedded, rng, widt
     assert embedded.explain("g", inputs).rolled
     plain = embedded.run("g", inputs, optimize=False)["y"]
     np.testing.assert_allclose(embedded.run("g", inputs)["y"], plain, rtol=1e-5, atol=1e-5)
+
+
+def test_a_pool_over_nothing_but_padding_has_the_unrolled_answer(embedded):
+    g = roost.Graph()
+    g.output("y", g.op("MaxPool", g.input("x"), kernel_shape=[2], pads=[1, 1]))
+    embedded.put_graph("g", g, tile=[1, 1, 1])
+    assert embedded.run("g", {"x": np.ones((1, 1, 0), np.float32)})["y"].tolist() == [[[-np.inf]]]
