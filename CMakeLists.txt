@@ -55,6 +55,7 @@ add_subdirectory(store)
 add_subdirectory(graph)
 add_subdirectory(protocol)
 add_subdirectory(actors)
+add_subdirectory(cluster)
 add_subdirectory(node)
 add_subdirectory(cli)
 

@@ -80,7 +80,7 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     } else if (writes_rows(request) && parts().directory.is_frozen(name)) {
       frozen_out_.emplace_back(call, lanes_.occupy(name, request));
     } else if (const SharedRecord record = parts().directory.find(name);
-               !refusal(record.get(), request) && takes_steps(*record, request)) {
+               !refusal(record.get(), request) && takes_steps(*record, *call.ticket)) {
       write_rows(*this, record, call.ticket, ending(call, {lanes_.occupy(name, request, record)}));
     } else {
       dispatch(call, record);
@@ -112,11 +112,11 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     graph::Bindings bindings;
     const Failure failure = attempt([&] {
       bindings = graph::bind_names(*run_in(ticket->request()), [&](const std::string& name) {
-        if (lanes_.empty() && written.empty()) return parts().directory.find(name);
+        if (lanes_.empty() && written.empty()) return parts().directory.find(*ticket, name);
         used.push_back(name);
         is_behind = is_behind || parts().directory.is_held(ticket->source(), name);
         reads_own_output = reads_own_output || std::ranges::binary_search(written, name);
-        return parts().directory.find(name);
+        return parts().directory.find(*ticket, name);
       });
     });
 
@@ -137,7 +137,7 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     graph::Bindings bindings;
     const Failure failure = attempt([&] {
       bindings = graph::bind_names(*run_in(call.ticket->request()), [&](const std::string& name) {
-        return parts().directory.find(name);
+        return parts().directory.find(*call.ticket, name);
       });
     });
     if (failure) return ending(call, {})(*failure);
@@ -160,8 +160,7 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
     if (is_any_of<Wait>(ticket->request())) {
       parts().directory.await(ticket);
     } else if (!refused && record->devices.size() == 1) {
-      post(device_of(*record, 0), DirectCall{{{ticket->shared_request(), record}, ticket}},
-           *context());
+      post(device_of(*record, 0), DirectCall{sole_errand(record, ticket)}, *context());
     } else if (!refused) {
       read_shards(ticket, record);
     }
@@ -230,13 +229,17 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
   }
 
   Timer::Alarm at(Deadline time, std::function<void()> then) override {
-    return parts().timer.set(time, [self = address(), then = std::move(then)] {
+    return parts().timer.set(time, [enter = entrance(), then = std::move(then)] { enter(then); });
+  }
+
+  std::function<void(std::function<void()>)> entrance() override {
+    return [self = address()](std::function<void()> then) {
       const auto actor = caf::actor_cast<caf::strong_actor_ptr>(self);
       if (!actor) return;
       Turn turn(actor->get()->home_system());
-      post(actor->get(), JobDone{then}, turn);
+      post(actor->get(), JobDone{std::move(then)}, turn);
       turn.take({}, [] { return true; });
-    });
+    };
   }
 
   std::shared_ptr<void> freeze(const std::string& table) override {

@@ -1,6 +1,8 @@
 // What each name stands for, and who waits for that to change.
 #include "actors/directory.hpp"
 
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "core/requests.hpp"
 #include "core/text.hpp"
@@ -51,6 +53,13 @@ std::optional<Error> refusal(const Record* record, const Request& request) {
 SharedRecord Directory::find(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   return live(name);
+}
+
+SharedRecord Directory::find(const Ticket& ticket, const std::string& name) const {
+  const auto& aliases = ticket.terms().aliases;
+  if (!aliases) return find(name);
+  const auto alias = std::ranges::lower_bound(*aliases, name, {}, &Alias::name);
+  return alias != aliases->end() && alias->name == name ? find(alias->local) : nullptr;
 }
 
 SharedRecord Directory::find_any(const std::string& name) const {

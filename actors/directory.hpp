@@ -26,6 +26,8 @@ class Directory {
       : timer_(timer), on_expiry_(std::move(on_expiry)) {}
 
   [[nodiscard]] SharedRecord find(const std::string& name) const;
+  /// A name that the request's graph uses.
+  [[nodiscard]] SharedRecord find(const Ticket& ticket, const std::string& name) const;
   /// Even if it has expired, since its data is still there.
   [[nodiscard]] SharedRecord find_any(const std::string& name) const;
   [[nodiscard]] std::vector<SharedRecord> list(const std::string& prefix) const;

@@ -34,7 +34,7 @@ struct Actors {
       : host(host_budget_bytes),
         disk(std::move(opened_disk)),
         stores(stores_on(std::move(opened), host)),
-        restored(disk ? restore(*disk, stores) : Restored{}),
+        restored(disk ? reload(*disk, stores) : Restored{}),
         runtime(addresses_of(stores)),
         // A thread for each device's job and each compilation, one for the log, and the rest for
         // large writes, backups, merges and busy actors. The other policy polls.
@@ -88,7 +88,7 @@ struct Actors {
   CoordinatorActor coordinator;
 };
 
-class Engine final : public Endpoint {
+class Engine final : public LocalNode {
  public:
   Engine(std::vector<std::unique_ptr<Device>> devices, std::size_t host_budget_bytes,
          std::unique_ptr<Disk> disk)
@@ -108,8 +108,13 @@ class Engine final : public Endpoint {
   ~Engine() override { Engine::close(); }
 
   void submit(Request request, const CallOptions& options, Callback done) override {
+    submit(std::move(request), options, {}, std::move(done));
+  }
+
+  void submit(Request request, const CallOptions& options, Terms terms, Callback done) override {
     const InsideNode inside;
-    const SharedTicket ticket = admit(std::move(request), options, std::move(done));
+    const SharedTicket ticket =
+        admit(std::move(request), options, std::move(done), std::move(terms));
     if (!ticket) return;
     serve(ticket, true, submit_patience);
     if (ticket->is_answered()) return;
@@ -140,6 +145,12 @@ class Engine final : public Endpoint {
     return reply.wait();
   }
 
+  [[nodiscard]] SharedRecord find(const std::string& name) const override {
+    return directory_.find(name);
+  }
+
+  [[nodiscard]] std::vector<SharedRecord> records() const override { return directory_.list(""); }
+
   void close() override {
     const std::lock_guard one_closer(close_mutex_);
     directory_.end_waits(closed());
@@ -161,7 +172,7 @@ class Engine final : public Endpoint {
   static Error closed() { return {ErrorKind::unavailable, "the node is closed"}; }
 
   /// Null if the request has been refused. The node stays open while anyone holds the ticket.
-  SharedTicket admit(Request request, const CallOptions& options, Callback done,
+  SharedTicket admit(Request request, const CallOptions& options, Callback done, Terms terms = {},
                      std::size_t limit = Limits::pending_requests) {
     std::unique_lock lock(mutex_);
     if (closed_ || pending_ >= limit) {
@@ -179,7 +190,8 @@ class Engine final : public Endpoint {
       const std::lock_guard leaving(engine->mutex_);
       if (--engine->pending_ == 0 && engine->closed_) engine->drained_.notify_all();
     });
-    return std::make_shared<Ticket>(std::move(request), options, std::move(done), std::move(place));
+    return std::make_shared<Ticket>(std::move(request), options, std::move(done), std::move(place),
+                                    std::move(terms));
   }
 
   /// Only a caller that does not wait can send a later request that would overtake this one.
@@ -191,6 +203,10 @@ class Engine final : public Endpoint {
         ticket->answer(names(list->prefix));
       } else if (is_any_of<GetStats>(request)) {
         ticket->answer(stats());
+      } else if (is_any_of<GetNodes>(request)) {
+        ticket->answer(Nodes{});
+      } else if (is_any_of<ManageNode>(request)) {
+        fail(ErrorKind::unsupported, "this node is in no cluster");
       } else if (is_any_of<ReadBackup>(request) || is_for_stream(request)) {
         post(actors_->coordinator, Call{ticket}, turn);
       } else if (const Run* run = run_in(request)) {
@@ -217,16 +233,16 @@ class Engine final : public Endpoint {
     directory_.route(*ticket, name_in(request), [&](const SharedRecord& record, bool is_behind) {
       bool in_order = is_behind || binds_name(request);
       if (!in_order) {
-        refused = refusal(record.get(), request);
+        if (!record || !ticket->terms().dumps) refused = refusal(record.get(), request);
         if (refused || is_wait) return false;
-        in_order = takes_steps(*record, request);
+        in_order = takes_steps(*record, *ticket);
       }
       const bool holds = in_order && may_be_overtaken;
       if (in_order || record->devices.size() > 1) {
         post(actors_->coordinator, Call{ticket, in_order, holds}, turn);
       } else {
         post(actors_->devices[device_index(actors_->stores, record->devices[0])],
-             DirectCall{{{ticket->shared_request(), record}, ticket}}, turn);
+             DirectCall{sole_errand(record, ticket)}, turn);
       }
       is_sent = true;
       return holds;
@@ -242,7 +258,7 @@ class Engine final : public Endpoint {
 
   void submit_own(Request request) {
     const auto ignore = [](const Reply&) {};
-    if (const SharedTicket ticket = admit(std::move(request), {}, ignore, SIZE_MAX)) {
+    if (const SharedTicket ticket = admit(std::move(request), {}, ignore, {}, SIZE_MAX)) {
       serve(ticket, false, submit_patience);
     }
   }
@@ -281,8 +297,8 @@ class Engine final : public Endpoint {
 
 }  // namespace
 
-std::shared_ptr<Endpoint> start_engine(std::vector<std::unique_ptr<Device>> devices,
-                                       std::size_t host_budget_bytes, std::unique_ptr<Disk> disk) {
+std::shared_ptr<LocalNode> start_engine(std::vector<std::unique_ptr<Device>> devices,
+                                        std::size_t host_budget_bytes, std::unique_ptr<Disk> disk) {
   return {new Engine(std::move(devices), host_budget_bytes, std::move(disk)), [](Engine* engine) {
             // A callback may hold the last client, and closing waits for that callback's thread.
             if (InsideNode::is_this_thread()) {

@@ -14,8 +14,14 @@ std::vector<Errand> errands_for(const std::shared_ptr<const Request>& request,
   return errands;
 }
 
-bool takes_steps(const Record& record, const Request& request) {
-  return writes_rows(request) && (record.durable || record.devices.size() > 1);
+Errand sole_errand(const SharedRecord& record, const SharedTicket& ticket) {
+  const Step step = ticket->terms().dumps ? Step::dump : Step::whole;
+  return {{ticket->shared_request(), record, 0, step}, ticket};
+}
+
+bool takes_steps(const Record& record, const Ticket& ticket) {
+  return writes_rows(ticket.request()) &&
+         (record.durable || record.devices.size() > 1 || ticket.terms().replicator);
 }
 
 Failure first_failure(std::span<const Answer> answers) {

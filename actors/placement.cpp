@@ -45,9 +45,9 @@ Strings spread(const Stores& stores, Place place, std::int64_t shards) {
   return names;
 }
 
-Restored restore(Disk& disk, const Stores& stores) {
-  const std::optional<NodeState> before = disk.node_state();
-  NodeState state{before ? before->first_version + versions_per_start : 0, names_of(stores)};
+Restored reload(Disk& disk, const Stores& stores) {
+  const std::optional<FolderState> before = disk.folder_state();
+  FolderState state{before ? before->first_version + versions_per_start : 0, names_of(stores)};
   std::vector<Record> records = disk.records();
   // What cannot leave its device chooses first, and of that the largest.
   std::ranges::stable_sort(records, std::greater(), [](const Record& record) {
@@ -78,7 +78,7 @@ Restored restore(Disk& disk, const Stores& stores) {
   }
   // If this fails, the next start merely does the same again.
   if (!changes.empty()) disk.commit({&changes, 1});
-  disk.set_node_state(state);
+  disk.set_folder_state(state);
   restored.last_version = state.first_version;
   return restored;
 }

@@ -27,6 +27,6 @@ struct Restored {
 
 /// Puts all that `disk` holds back on its device or, if the node's devices have changed, spreads it
 /// over them anew.
-Restored restore(Disk& disk, const Stores& stores);
+Restored reload(Disk& disk, const Stores& stores);
 
 }  // namespace roost

@@ -16,12 +16,13 @@ std::chrono::nanoseconds estimate_preparing(const PutGraph& put) {
 }
 
 /// The weights may borrow from `imported`.
-graph::Prepared prepare(const PutGraph& put, const Directory& directory, GraphSpec& imported) {
+graph::Prepared prepare(const PutGraph& put, const Directory& directory, const Ticket& ticket,
+                        GraphSpec& imported) {
   const auto* model = std::get_if<OnnxModel>(&put.graph);
   if (model != nullptr) imported = graph::import_onnx(model->bytes);
-  graph::Prepared prepared =
-      graph::prepare(put.name, model != nullptr ? imported : std::get<GraphSpec>(put.graph),
-                     put.options, [&](const std::string& name) { return directory.find(name); });
+  graph::Prepared prepared = graph::prepare(
+      put.name, model != nullptr ? imported : std::get<GraphSpec>(put.graph), put.options,
+      [&](const std::string& name) { return directory.find(ticket, name); });
   prepared.record.index_fields();
   return prepared;
 }
@@ -34,7 +35,7 @@ Later<Failure> warm(Steps& steps, Executor& executor, const SharedRecord& graph,
   Padding padding;
   const Failure unbound = attempt([&] {
     bindings = graph::bind_names(run, [&](const std::string& name) {
-      return name == graph->name ? graph : steps.parts().directory.find(name);
+      return name == graph->name ? graph : steps.parts().directory.find(ticket, name);
     });
     padding = Padding(*graph->graph, run.inputs);
   });
@@ -88,15 +89,20 @@ Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish fin
   const auto read =
       executor.compile(std::hash<std::string>()(put.name), estimate_preparing(put), [&] {
         if (!ticket->borrow()) throw timed_out(ticket->request());
-        prepared = prepare(put, steps.parts().directory, imported);
+        prepared = prepare(put, steps.parts().directory, *ticket, imported);
       });
   Failure failure = co_await read;
   std::vector<Rebinding> changes(1);
   if (!failure) {
     failure = attempt([&] {
-      changes[0] =
-          plan_put(steps, std::move(prepared.record),
-                   {options.place, options.device, options.if_version, {}, options.durable});
+      changes[0] = plan_put(steps, std::move(prepared.record),
+                            {options.place,
+                             options.device,
+                             options.if_version,
+                             {},
+                             options.durable,
+                             1,
+                             options.replicas});
     });
   }
   if (failure) co_return finish(*failure);

@@ -79,7 +79,7 @@ Flow Streams::open(SharedTicket ticket) {
       session->id = std::uniform_int_distribution<std::uint64_t>(1, INT64_MAX)(random);
     } while (!sessions_.emplace(session->id, session).second);
     steps_.parts().open_streams = sessions_.size();
-    if (name != nullptr) bind(*session, nullptr);
+    if (name != nullptr) bind(*session, *ticket, nullptr);
   });
   if (!failure && name == nullptr) {
     const auto bound = bind_unnamed(*session, ticket);
@@ -114,7 +114,7 @@ Later<Failure> Streams::bind_unnamed(Session& session, SharedTicket ticket) {
   failure = attempt([&] {
     const PutOptions options{.device = session.opening.options.device, .durable = false};
     unnamed = plan_put(steps_, std::move(prepared.record), options);
-    bind(session, unnamed.after);
+    bind(session, *ticket, unnamed.after);
     (void)steps_.pins().retire(*unnamed.after);
   });
   if (failure) co_return failure;
@@ -122,10 +122,10 @@ Later<Failure> Streams::bind_unnamed(Session& session, SharedTicket ticket) {
   co_return co_await stored;
 }
 
-void Streams::bind(Session& session, const SharedRecord& unnamed) {
+void Streams::bind(Session& session, const Ticket& ticket, const SharedRecord& unnamed) {
   const auto& root = std::get<std::string>(session.opening.graph);
   session.bindings = graph::bind_names({root}, [&](const std::string& name) {
-    return name.empty() ? unnamed : steps_.parts().directory.find(name);
+    return name.empty() ? unnamed : steps_.parts().directory.find(ticket, name);
   });
   steps_.pins().pin(session.bindings);
   session.spec = &graph::bound(session.bindings, root, ObjectKind::graph)->graph->spec;

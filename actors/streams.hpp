@@ -47,7 +47,7 @@ class Streams {
   Flow open(SharedTicket ticket);
   /// Of a graph that came with the request, which is stored without a name until the stream ends.
   Later<Failure> bind_unnamed(Session& session, SharedTicket ticket);
-  void bind(Session& session, const SharedRecord& unnamed);
+  void bind(Session& session, const Ticket& ticket, const SharedRecord& unnamed);
   /// Refuses what the graph's declarations already show.
   Later<Failure> check(Session& session, Ticket& ticket);
   void rest(Session& session);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "actors/terms.hpp"
 #include "actors/timer.hpp"
 #include "roost/client.hpp"
 
@@ -13,7 +14,8 @@ namespace roost {
 class Ticket {
  public:
   /// `place` is the request's place among those pending, which it keeps while anyone works on it.
-  Ticket(Request request, const CallOptions& options, Callback done, std::shared_ptr<void> place);
+  Ticket(Request request, const CallOptions& options, Callback done, std::shared_ptr<void> place,
+         Terms terms = {});
 
   /// Says whether work may go ahead, which it may not once the request has timed out. The work
   /// may read the request's tensors until it gives them back, or the request is answered.
@@ -31,6 +33,7 @@ class Ticket {
   [[nodiscard]] const std::shared_ptr<const Request>& shared_request() const { return request_; }
   [[nodiscard]] std::uint64_t source() const { return source_; }
   [[nodiscard]] Deadline deadline() const { return deadline_; }
+  [[nodiscard]] const Terms& terms() const { return terms_; }
 
   /// For the thread that submitted it.
   void keep(Timer::Alarm alarm) { alarm_ = std::move(alarm); }
@@ -46,6 +49,7 @@ class Ticket {
   std::uint64_t source_;
   Deadline deadline_;
   Callback done_;
+  Terms terms_;
   Timer::Alarm alarm_;
   std::atomic<std::uint32_t> state_ = 0;
 };

@@ -28,6 +28,13 @@ void confirm(const Record& record, const Spec& existing, const Spec& wanted, boo
   }
 }
 
+void check_lone(std::optional<std::int64_t> replicas) {
+  if (replicas.value_or(1) < 1) invalid("replicas is {}, but must be at least 1", *replicas);
+  if (replicas.value_or(1) == 1) return;
+  fail(ErrorKind::unsupported, "replicas is {}, but a node that is in no cluster keeps one copy",
+       *replicas);
+}
+
 SharedRecord complete(Steps& steps, Record after) {
   if (after.devices.empty())
     after.devices = spread(steps.parts().stores, after.place, after.table.shards);
@@ -41,6 +48,7 @@ const Record* if_live(const SharedRecord& record) {
 }
 
 Rebinding plan_ring(Steps& steps, const CreateRing& create, const SharedRecord& before) {
+  check_lone(create.options.replicas);
   check_spec(create.spec);
   Record after{.name = create.name,
                .kind = ObjectKind::ring,
@@ -55,9 +63,19 @@ Rebinding plan_ring(Steps& steps, const CreateRing& create, const SharedRecord& 
   return {before, before};
 }
 
-Rebinding plan(Steps& steps, const Request& request) {
+Record record_like(const Record& model, const std::string& name) {
+  Record record = model;
+  record.name = name;
+  record.devices.clear();
+  return record;
+}
+
+Rebinding plan(Steps& steps, const Ticket& ticket) {
+  const Request& request = ticket.request();
   if (const auto* put = std::get_if<Put>(&request)) {
-    Rebinding change = plan_put(steps, record_for(*put), put->options);
+    const SharedRecord& like = ticket.terms().like;
+    Rebinding change =
+        plan_put(steps, like ? record_like(*like, put->name) : record_for(*put), put->options);
     if (change.after->durable) change.data = tensors_of(put->value);
     return change;
   }
@@ -74,6 +92,7 @@ Rebinding plan(Steps& steps, const Request& request) {
   if (const auto* ring = std::get_if<CreateRing>(&request)) return plan_ring(steps, *ring, before);
 
   const auto& create = std::get<CreateTable>(request);
+  check_lone(create.replicas);
   check_spec(create.spec);
   if (live != nullptr) {
     confirm(*live, live->table, create.spec, create.exist_ok);
@@ -147,6 +166,16 @@ Later<Failure> log_changes(Steps& steps, std::vector<Rebinding>& changes, Failur
   co_return failure;
 }
 
+Later<Failure> replicate(Steps& steps, const Ticket& ticket, const Answer& prepared) {
+  const auto* rows = prepared.change ? std::get_if<RowChange>(&*prepared.change) : nullptr;
+  Later<Failure> later;
+  ticket.terms().replicator(rows != nullptr ? rows->deleted : std::vector<std::int64_t>(),
+                            [later, enter = steps.entrance()](const Failure& failure) {
+                              enter([later, failure] { later.set(failure); });
+                            });
+  return later;
+}
+
 void take_effect(const NodeParts& node, const std::vector<Rebinding>& changes) {
   std::vector<SharedRecord> bound;
   for (const auto& [before, after, data, is_written_ahead] : changes) {
@@ -164,6 +193,7 @@ Rebinding plan_put(Steps& steps, Record after, const PutOptions& options) {
   const Record* live = if_live(before);
   if (live != nullptr && live->kind != after.kind) throw wrong_kind(*live, after.kind);
   check_version(after.name, live, options.if_version);
+  check_lone(options.replicas);
   to_string(options.place);  // Refuses a number that is no place.
   after.place = options.place;
   after.durable = options.durable;
@@ -210,7 +240,7 @@ Later<Failure> free_objects(Steps& steps, const std::vector<SharedRecord>& recor
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
 Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
   std::vector<Rebinding> changes(1);
-  Failure failure = attempt([&] { changes[0] = plan(steps, ticket->request()); });
+  Failure failure = attempt([&] { changes[0] = plan(steps, *ticket); });
   const SharedRecord after = changes[0].after;
   if (!failure && !after && !ticket->borrow()) failure = timed_out(ticket->request());
   if (failure) co_return finish(*failure);
@@ -235,6 +265,10 @@ Flow write_rows(Steps& steps, SharedRecord table, SharedTicket ticket, Finish fi
   const auto preparing = steps.ask(errands);
   std::vector<Answer> prepared = co_await preparing;
   Failure failure = first_failure(prepared);
+  if (!failure && ticket->terms().replicator) {
+    const auto replicated = replicate(steps, *ticket, prepared[0]);
+    failure = co_await replicated;
+  }
 
   if (table->durable) {
     // A refused write logs nothing, but keeps its place in the queue.

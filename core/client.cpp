@@ -96,8 +96,9 @@ Stats Client::stats() const {
   return call(GetStats{});
 }
 
-Table Client::create_table(std::string name, TableSpec spec, bool exist_ok) const {
-  call(CreateTable{name, std::move(spec), exist_ok});
+Table Client::create_table(std::string name, TableSpec spec, bool exist_ok,
+                           std::optional<std::int64_t> replicas) const {
+  call(CreateTable{name, std::move(spec), exist_ok, replicas});
   return {*this, std::move(name)};
 }
 

@@ -25,6 +25,7 @@ constexpr NameTable<3> place_names{"cached", "device", "host"};
 constexpr NameTable<6> kind_names{"tensor", "tuple", "table", "graph", "sparse", "ring"};
 constexpr NameTable<3> port_names{"tensor", "tuple", "sparse"};
 constexpr NameTable<4> precision_names{"float32", "tf32", "float16", "bfloat16"};
+constexpr NameTable<4> state_names{"up", "draining", "drained", "down"};
 constexpr NameTable<3> metric_names{"l2", "cosine", "dot"};
 
 template <class Enum, std::size_t N>
@@ -65,6 +66,9 @@ std::string_view to_string(PortKind kind) {
 }
 std::string_view to_string(Precision precision) {
   return name_of("precision", precision_names, precision);
+}
+std::string_view to_string(NodeState state) {
+  return name_of("state", state_names, state);
 }
 Precision parse_precision(std::string_view name) {
   return parse<Precision>("precision", precision_names, name);

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "protocol/fields.hpp"
+#include "core/fields.hpp"
 #include "protocol/packed_strings.hpp"
 #include "roost/limits.hpp"
 
@@ -20,11 +20,6 @@ using capnp::DynamicList;
 using capnp::DynamicStruct;
 using capnp::DynamicValue;
 using Member = capnp::StructSchema::Field;
-
-template <class T, template <class...> class Template>
-constexpr bool is_a = false;
-template <template <class...> class Template, class... Args>
-constexpr bool is_a<Template<Args...>, Template> = true;
 
 template <class T>
 constexpr bool has_timeout = requires {
@@ -142,16 +137,22 @@ class Encoder {
       if constexpr (std::is_same_v<T, Strings>) {
         if (field.getType().isStruct()) return fill(to.init(field).as<DynamicStruct>(), value);
       }
-      auto list = to.init(field, value.size()).template as<DynamicList>();
-      for (unsigned i = 0; i < list.size(); ++i) {
-        if constexpr (is_plain<typename T::value_type>) {
-          list.set(i, plain(value[i]));
-        } else {
-          fill(list[i].template as<DynamicStruct>(), value[i]);
-        }
-      }
+      fill_list(to.init(field, value.size()).template as<DynamicList>(), value);
     } else {
       fill(to.init(field).as<DynamicStruct>(), value);
+    }
+  }
+
+  template <class T>
+  void fill_list(DynamicList::Builder list, const std::vector<T>& items) {
+    for (unsigned i = 0; i < list.size(); ++i) {
+      if constexpr (is_plain<T>) {
+        list.set(i, plain(items[i]));
+      } else if constexpr (is_a<T, std::vector>) {
+        fill_list(list.init(i, items[i].size()).template as<DynamicList>(), items[i]);
+      } else {
+        fill(list[i].template as<DynamicStruct>(), items[i]);
+      }
     }
   }
 

@@ -129,17 +129,4 @@ void Watch::fire(std::uint32_t events) {
   }
 }
 
-std::thread start_thread(const char* name, std::function<void()> body) {
-  // A thread inherits its mask, so it is never without one. Faults must still reach their handlers.
-  sigset_t blocked;
-  sigset_t before;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_BLOCK, &blocked, &before);
-  KJ_DEFER(pthread_sigmask(SIG_SETMASK, &before, nullptr));
-  std::thread thread(std::move(body));
-  pthread_setname_np(thread.native_handle(), name);
-  return thread;
-}
-
 }  // namespace roost::protocol

@@ -85,7 +85,4 @@ class Watch {
   kj::Own<kj::PromiseFulfiller<void>> writer_;
 };
 
-/// Starts a thread that takes none of the signals meant for its host.
-std::thread start_thread(const char* name, std::function<void()> body);
-
 }  // namespace roost::protocol

@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "core/threads.hpp"
 #include "protocol/channel.hpp"
 #include "protocol/unix_socket.hpp"
 

@@ -100,7 +100,8 @@ interface Roost extends(Connection) {
 
   stats @5 (timeout :Float64 = 600) -> Stats;
 
-  createTable @6 (name :Text, spec :TableSpec, existOk :Bool, timeout :Float64 = 600) -> ();
+  createTable @6 (name :Text, spec :TableSpec, existOk :Bool, replicas :Replicas,
+                  timeout :Float64 = 600) -> ();
   # A name that is taken is a conflict, unless `existOk` and it holds a table of this very `spec`.
 
   upsert @7 (name :Text, ids :Tensor, vectors :Tensor, columns :List(Column),
@@ -114,8 +115,8 @@ interface Roost extends(Connection) {
       -> (count :Int64);
   # Changes columns of existing rows. An id that the table lacks is not_found.
 
-  getRows @9 (name :Text, ids :Tensor, timeout :Float64 = 600) -> Rows;
-  # An id that the table lacks is not_found.
+  getRows @9 (name :Text, ids :Tensor, skipMissing :Bool, timeout :Float64 = 600) -> Rows;
+  # An id that the table lacks is not_found, or with `skipMissing` is left out.
 
   deleteRows @10 (name :Text, rows :Selection, timeout :Float64 = 600) -> (count :Int64);
   # `rows` must have ids, a condition or both.
@@ -171,6 +172,13 @@ interface Roost extends(Connection) {
 
   closeStream @22 (stream :UInt64, timeout :Float64 = 600) -> ();
   # Succeeds too if the stream has gone.
+
+  nodes @23 (timeout :Float64 = 600) -> Nodes;
+  # The members of the node's cluster, as it knows them now. A lone node has none. Any member
+  # answers any call, so a client whose node dies can go on with another.
+
+  manageNode @24 (node :Text, action :NodeAction, timeout :Float64 = 600) -> ();
+  # Answers once the order is on record. `nodes` shows how it goes on.
 }
 
 # Large values ------------------------------------------------------------------------------------
@@ -297,15 +305,26 @@ struct IfVersion {
   }
 }
 
+struct Replicas {
+  union {
+    automatic @0 :Void;  # Two in a cluster, and one on a lone node.
+    copies @1 :Int64;    # Each on a node of its own.
+  }
+}
+
 struct PutOptions {
   place @0 :Place;
-  device @1 :Text;  # If null, the device that holds the name, else the one with most free memory.
+  device @1 :Text;
+  # If null, the device that holds the name, else the one with most free memory. In a cluster it is
+  # "NODE/DEVICE", a node's name, or a device of the node that is asked.
   ifVersion @2 :IfVersion;
   ttl :union {
     never @3 :Void;
     seconds @4 :Float64;  # The object is deleted after this long, even if the node is down.
   }
   durable @5 :Bool = true;  # If not, the name is free after a restart.
+  shards @6 :Int64 = 1;     # Splits a dense tensor by rows, over devices and nodes.
+  replicas @7 :Replicas;
 }
 
 struct GetOptions {
@@ -359,6 +378,9 @@ struct ObjectInfo {
   table @13 :TableSpec;         # Null for other kinds.
   graph @14 :GraphInfo;         # Likewise.
   ring @15 :RingSpec;           # Likewise.
+  replicas @16 :Int64;          # The copies that it is meant to have of each shard.
+  copies @17 :List(List(Text));
+  # In a cluster, the nodes that hold each shard, up to date. A shard's primary is first.
 }
 
 struct FieldInfo {
@@ -384,7 +406,8 @@ struct Stats {
   plans @6 :UInt64;          # In the cache now.
   compilations @7 :UInt64;   # Plans made.
   graphs @8 :List(GraphStats);
-  streams @9 :UInt64;  # Open now.
+  streams @9 :UInt64;          # Open now.
+  nodes @10 :List(NodeStats);  # In a cluster, those that answered. The figures above are their sums.
 }
 
 struct DeviceStats {
@@ -402,6 +425,7 @@ struct DeviceStats {
   bytesReceived @11 :UInt64;  # From other devices.
   packedBytes @12 :UInt64;    # Part of `usedBytes`: packed forms of stored tensors.
   packings @13 :UInt64;       # Times that one was made.
+  failure @14 :Text;          # Why it answers unavailable; empty while it works.
 }
 
 struct GraphStats {
@@ -632,6 +656,7 @@ struct GraphOptions {
   device @4 :Text;
   ifVersion @5 :IfVersion;
   durable @6 :Bool = true;
+  replicas @7 :Replicas;
 }
 
 struct Example {
@@ -777,9 +802,62 @@ struct RingSpec {
 struct RingOptions {
   device @0 :Text;   # If null, the one with most free memory.
   existOk @1 :Bool;  # A ring of this very spec will do, wherever it lies.
+  replicas @2 :Replicas;
 }
 
 struct StreamOptions {
   idleSeconds @0 :Float64 = 600;  # It is closed after this long without a push; at most a day.
   device @1 :Text;                # As in `RunOptions`.
+}
+
+# Clusters ----------------------------------------------------------------------------------------
+
+struct Nodes {
+  cluster @0 :Text;  # Its id; empty for a lone node.
+  self @1 :Text;     # The name of the node that answers.
+  isServing @2 :Bool;  # If not, that node is out of touch with etcd, and this is what it last knew.
+  nodes @3 :List(NodeInfo);
+  degraded @4 :UInt64;     # Objects or shards with fewer live copies than they should and could have.
+  unavailable @5 :UInt64;  # Those with none.
+}
+
+struct NodeInfo {
+  name @0 :Text;
+  state @1 :NodeState;
+  host @2 :Text;
+  pid @3 :Int64;
+  address @4 :Text;     # "unix:PATH" on its host, or empty.
+  tcpAddress @5 :Text;  # "HOST:PORT", or empty.
+  devices @6 :List(Text);
+  copies @7 :UInt64;  # Of objects, or of their shards.
+  primaries @8 :UInt64;
+}
+
+enum NodeState {
+  up @0;
+  draining @1;
+  drained @2;  # It holds nothing, and may be stopped.
+  down @3;
+}
+
+enum NodeAction {
+  drain @0;   # Its copies move to other nodes, and it is given no more.
+  resume @1;  # Ends that.
+  forget @2;  # A node that is down will not come back. What only it held is lost.
+}
+
+struct NodeStats {
+  # What a member has done since it started.
+
+  name @0 :Text;
+  requests @1 :UInt64;  # That its devices were given, by whichever node.
+  batches @2 :UInt64;
+  bytesSent @3 :UInt64;  # Over its connections to other nodes.
+  bytesReceived @4 :UInt64;
+  ncclBytesSent @5 :UInt64;
+  ncclBytesReceived @6 :UInt64;
+  unconfirmedWrites @7 :UInt64;       # That its replicas have been sent and have not confirmed.
+  replicationLagSeconds @8 :Float64;  # The age of the oldest of those.
+  promotions @9 :UInt64;              # Times that it became the primary of a shard.
+  repairs @10 :UInt64;  # Copies that it has made for other nodes, or brought up to date.
 }

@@ -230,6 +230,31 @@ nb::object convert(const Stats& stats) {
   return fields;
 }
 
+nb::object convert(const Nodes& cluster) {
+  nb::list nodes;
+  for (const NodeInfo& node : cluster.nodes) {
+    nb::dict fields;
+    fields["name"] = node.name;
+    fields["state"] = std::string(to_string(node.state));
+    fields["host"] = node.host;
+    fields["pid"] = node.pid;
+    fields["address"] = node.address;
+    fields["tcp_address"] = node.tcp_address;
+    fields["devices"] = node.devices;
+    fields["copies"] = node.copies;
+    fields["primaries"] = node.primaries;
+    nodes.append(fields);
+  }
+  nb::dict fields;
+  fields["cluster"] = cluster.cluster;
+  fields["self"] = cluster.self;
+  fields["is_serving"] = cluster.is_serving;
+  fields["nodes"] = nodes;
+  fields["degraded"] = cluster.degraded;
+  fields["unavailable"] = cluster.unavailable;
+  return fields;
+}
+
 nb::object convert(Rows& rows) {
   return nb::make_tuple(convert(rows.ids), convert(rows.vectors), convert(rows.columns));
 }

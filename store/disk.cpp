@@ -231,13 +231,13 @@ Disk::Snapshot Disk::snapshot() {
   };
 }
 
-std::optional<NodeState> Disk::node_state() {
-  std::optional<NodeState> state;
-  for_each(node_key, [&](auto, std::string_view value) { state = decode_node_state(value); });
+std::optional<FolderState> Disk::folder_state() {
+  std::optional<FolderState> state;
+  for_each(node_key, [&](auto, std::string_view value) { state = decode_folder_state(value); });
   return state;
 }
 
-void Disk::set_node_state(const NodeState& state) {
+void Disk::set_folder_state(const FolderState& state) {
   Writer writer(*this);
   writer.put(node_key, encode(state));
   writer.write(true);

@@ -47,8 +47,8 @@ class Disk {
   Snapshot snapshot();
 
   // For a starting node.
-  std::optional<NodeState> node_state();
-  void set_node_state(const NodeState& state);
+  std::optional<FolderState> folder_state();
+  void set_folder_state(const FolderState& state);
   /// Drops any data that a crash left without a record.
   std::vector<Record> records();
   Tensor read_field(const Record& record, std::uint32_t field);

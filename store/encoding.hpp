@@ -19,7 +19,7 @@ inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
 inline constexpr std::size_t page_bytes = 4096;
 
 /// What is kept about the node itself.
-struct NodeState {
+struct FolderState {
   /// Versions since the last start are above this.
   std::uint64_t first_version = 0;
   Strings devices;
@@ -37,7 +37,7 @@ void encode(const Change& change, KeySink& sink);
 /// The data of a binding, without its record.
 void encode_data(const Binding& binding, KeySink& sink);
 std::string encode(const Record& record);
-std::string encode(const NodeState& state);
+std::string encode(const FolderState& state);
 /// The fields and the description of a graph, with which its record ends.
 std::string encode_graph(const Record& record);
 
@@ -56,7 +56,7 @@ std::uint64_t chunk_in(std::string_view key);
 
 Record decode_record(std::string_view key, std::string_view value);
 void decode_graph(std::string_view bytes, Record& record);
-NodeState decode_node_state(std::string_view value);
+FolderState decode_folder_state(std::string_view value);
 
 /// Gathers the keys of a shard, in order, into upserts.
 class RowDecoder {

@@ -113,11 +113,11 @@ Record decode_record(std::string_view key, std::string_view value) {
   return record;
 }
 
-std::string encode(const NodeState& state) {
+std::string encode(const FolderState& state) {
   return json{{"first_version", state.first_version}, {"devices", state.devices}}.dump();
 }
 
-NodeState decode_node_state(std::string_view value) {
+FolderState decode_folder_state(std::string_view value) {
   try {
     const json stored = json::parse(value);
     return {stored.at("first_version"), stored.at("devices")};

@@ -17,7 +17,10 @@ Rows TableShard::get(const GetRows& request) {
   std::vector<std::int64_t> ids;
   std::ranges::copy_if(all_ids.values<std::int64_t>(), std::back_inserter(ids),
                        [&](std::int64_t id) { return shard_of(id, spec_.shards) == shard_; });
-  return read_whole(existing_slots(ids));
+  if (!request.skip_missing) return read_whole(existing_slots(ids));
+  std::vector<Slot> slots = index_.find(ids);
+  std::erase(slots, no_slot);
+  return read_whole(slots);
 }
 
 RowChange TableShard::dump() {

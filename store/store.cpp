@@ -253,7 +253,8 @@ Answer Store::write(const Write& request, const ShardCall& call) {
     }
     return {changed};
   }
-  if (call.step == Step::abort || !call.record->durable) return {};
+  const bool tells = call.record->durable || std::is_same_v<Write, DeleteRows>;
+  if (call.step == Step::abort || !tells) return {};
   return {Done{}, shard.prepared_change()};
 }
 

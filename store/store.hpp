@@ -30,7 +30,7 @@ struct ShardCall {
 
 struct Answer {
   Reply reply;
-  /// From `dump`, and from `prepare` on a durable table or ring.
+  /// From `dump`, and from `prepare` on a durable table or ring, or of a delete.
   std::optional<Change> change;
 };
 

@@ -50,7 +50,8 @@ Answer Store::answer_ring(const ShardCall& call) {
     return {};
   }
   if (call.step != Step::commit) ring.prepare(std::get<Append>(*call.request).rows);
-  if (call.step == Step::prepare) return {Done{}, ring.log_prepared()};
+  if (call.step == Step::prepare)
+    return record.durable ? Answer{Done{}, ring.log_prepared()} : Answer{};
   const Count appended = ring.commit();
   if (appended.count > 0) derived_.drop_all(record.version);
   return {appended};

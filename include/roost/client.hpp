@@ -83,8 +83,13 @@ class Client {
   [[nodiscard]] Strings list(std::string prefix = "") const;
   void remove(std::string name) const;
   [[nodiscard]] Stats stats() const;
+  [[nodiscard]] Nodes nodes() const { return call(GetNodes{}); }
+  void manage(std::string node, NodeAction action) const {
+    call(ManageNode{std::move(node), action});
+  }
 
-  Table create_table(std::string name, TableSpec spec, bool exist_ok = false) const;
+  Table create_table(std::string name, TableSpec spec, bool exist_ok = false,
+                     std::optional<std::int64_t> replicas = {}) const;
   [[nodiscard]] Table table(std::string name) const;
 
   std::uint64_t put_graph(std::string name, GraphSpec graph, GraphOptions options = {}) const;

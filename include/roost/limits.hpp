@@ -17,6 +17,7 @@ struct Limits {
   static constexpr std::int64_t vector_width = 65'536;
   static constexpr std::size_t table_columns = 256;
   static constexpr std::int64_t table_shards = 256;
+  static constexpr std::int64_t tensor_shards = 256;
   static constexpr std::int64_t shard_rows = 2'000'000'000;
   /// One value of a string column.
   static constexpr std::size_t string_bytes = std::size_t{1} << 20;
@@ -86,6 +87,22 @@ struct Limits {
   static constexpr std::chrono::milliseconds deadline_grace{200};
   /// For a server that is stopping to finish the work in hand.
   static constexpr std::chrono::seconds shutdown_time{20};
+
+  // In a cluster.
+
+  static constexpr std::size_t cluster_nodes = 64;
+  static constexpr std::size_t cluster_objects = 1'000'000;
+  static constexpr std::int64_t replicas = 8;
+  static constexpr std::size_t node_name_bytes = 63;
+  /// Outputs that one run persists, which are one transaction of etcd's.
+  static constexpr std::size_t cluster_persists = 100;
+  /// How long a call waits for a primary to be replaced, or for etcd, before it is `unavailable`.
+  static constexpr std::chrono::seconds failover_time{6};
+
+  // Over HTTP.
+
+  static constexpr std::size_t http_body_bytes = std::size_t{1} << 30;
+  static constexpr std::size_t http_json_bytes = std::size_t{256} << 20;
 };
 
 }  // namespace roost

@@ -124,6 +124,10 @@ struct ObjectInfo {
   std::optional<TableSpec> table;
   std::optional<GraphInfo> graph;
   std::optional<RingSpec> ring;
+  /// The copies that it is meant to have of each shard.
+  std::int64_t replicas = 1;
+  /// In a cluster, the nodes that hold each shard, up to date. A shard's primary is first.
+  std::vector<Strings> copies;
 };
 
 /// The next bytes of a backup's file.
@@ -149,6 +153,8 @@ struct DeviceStats {
   std::uint64_t bytes_received = 0;
   std::uint64_t packed_bytes = 0;  ///< Part of `used_bytes`: packed forms of stored tensors.
   std::uint64_t packings = 0;      ///< Times that one was made.
+  /// Why it answers `unavailable`; empty while it works.
+  std::string failure;
 };
 
 /// The runs of the current version of a stored graph.
@@ -163,6 +169,24 @@ struct GraphStats {
   double compute_seconds = 0;  ///< Summed over batches.
 };
 
+/// What a member of a cluster has done since it started.
+struct NodeStats {
+  std::string name;
+  std::uint64_t requests = 0;  ///< That its devices were given, by whichever node.
+  std::uint64_t batches = 0;
+  /// Over its connections to other nodes.
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  std::uint64_t nccl_bytes_sent = 0;
+  std::uint64_t nccl_bytes_received = 0;
+  /// Writes that its replicas have been sent and have not confirmed, and the age of the oldest.
+  std::uint64_t unconfirmed_writes = 0;
+  double replication_lag_seconds = 0;
+  std::uint64_t promotions = 0;  ///< Times that it became the primary of a shard.
+  std::uint64_t repairs = 0;  ///< Copies that it has made for other nodes, or brought up to date.
+};
+
+/// In a cluster, the sums over the nodes that answered.
 struct Stats {
   std::uint64_t requests = 0;
   std::uint64_t batches = 0;  ///< Executions on a device.
@@ -174,6 +198,40 @@ struct Stats {
   std::uint64_t compilations = 0;     ///< Plans made.
   std::vector<GraphStats> graphs;
   std::uint64_t streams = 0;  ///< Open now.
+  std::vector<NodeStats> nodes;
+};
+
+enum class NodeState : std::uint8_t {
+  up,
+  draining,
+  drained,  ///< It holds nothing, and may be stopped.
+  down,
+};
+
+std::string_view to_string(NodeState state);
+
+struct NodeInfo {
+  std::string name;
+  NodeState state = NodeState::down;
+  std::string host;
+  std::int64_t pid = 0;
+  /// Where clients reach it: "unix:PATH" on its host, and "HOST:PORT". Either may be empty.
+  std::string address;
+  std::string tcp_address;
+  Strings devices;
+  std::uint64_t copies = 0;  ///< Of objects, or of their shards.
+  std::uint64_t primaries = 0;
+};
+
+struct Nodes {
+  std::string cluster;  ///< Its id; empty for a lone node.
+  std::string self;     ///< The name of the node that answers.
+  /// If not, that node is out of touch with etcd, and the rest is what it last knew.
+  bool is_serving = true;
+  std::vector<NodeInfo> nodes;
+  /// Objects or shards with fewer live copies than they should have and could; and with none.
+  std::uint64_t degraded = 0;
+  std::uint64_t unavailable = 0;
 };
 
 struct Rows {
@@ -258,7 +316,8 @@ struct StreamId {
   std::uint64_t stream = 0;
 };
 
-using Reply = std::variant<Done, Error, Version, Count, Names, Fetched, ObjectInfo, Stats, Rows,
-                           Hits, DistanceMatrix, BackupPiece, Outputs, Explanation, StreamId>;
+using Reply =
+    std::variant<Done, Error, Version, Count, Names, Fetched, ObjectInfo, Stats, Rows, Hits,
+                 DistanceMatrix, BackupPiece, Outputs, Explanation, StreamId, Nodes>;
 
 }  // namespace roost

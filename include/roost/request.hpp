@@ -18,7 +18,8 @@ namespace roost {
 
 struct PutOptions {
   Place place = Place::cached;
-  /// By default the device that holds the name, else the one with most free memory.
+  /// By default the device that holds the name, else the one with most free memory. In a cluster
+  /// it is "NODE/DEVICE", a node's name, or a device of the node that is asked.
   std::optional<std::string> device;
   /// Write only if this is the current version; 0 means only if the name is free.
   std::optional<std::uint64_t> if_version;
@@ -26,6 +27,10 @@ struct PutOptions {
   std::optional<double> ttl_seconds;
   /// If not, the name is free after a restart.
   bool durable = true;
+  /// Splits a dense tensor by rows, over devices and nodes.
+  std::int64_t shards = 1;
+  /// Copies, each on a node of its own. By default two in a cluster; a lone node has only one.
+  std::optional<std::int64_t> replicas;
 };
 
 /// Indices along the first axis, with the meaning of a Python slice.
@@ -116,6 +121,8 @@ struct CreateTable {
   std::string name;
   TableSpec spec;
   bool exist_ok = false;
+  /// Of each shard, as in `PutOptions`.
+  std::optional<std::int64_t> replicas;
 };
 
 /// Of a repeated id the last wins. A column that is left out keeps its value in an existing row
@@ -140,6 +147,8 @@ struct GetRows {
   using Result = Rows;
   std::string name;
   Tensor ids;
+  /// An id that the table lacks is left out, instead of being `not_found`.
+  bool skip_missing = false;
 };
 
 /// Needs ids, a condition or both.
@@ -200,6 +209,7 @@ struct GraphOptions {
   std::optional<std::string> device;
   std::optional<std::uint64_t> if_version;
   bool durable = true;
+  std::optional<std::int64_t> replicas;
 };
 
 struct PutGraph {
@@ -252,6 +262,8 @@ struct RingOptions {
   std::optional<std::string> device;
   /// A ring of the same `RingSpec` will do, wherever it lies.
   bool exist_ok = false;
+  /// As in `PutOptions`.
+  std::optional<std::int64_t> replicas;
 };
 
 /// Takes the memory for all of its rows at once. `Get` reads them, oldest first.
@@ -302,8 +314,27 @@ struct CloseStream {
   std::uint64_t stream = 0;
 };
 
-using Request = std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update,
-                             GetRows, DeleteRows, Search, Distances, Wait, ReadBackup, PutGraph,
-                             Run, Explain, CreateRing, Append, OpenStream, PushStream, CloseStream>;
+/// The members of the node's cluster, as it knows them now. A lone node has none.
+struct GetNodes {
+  using Result = Nodes;
+};
+
+enum class NodeAction : std::uint8_t {
+  drain,   ///< Its copies move to other nodes, and it is given no more.
+  resume,  ///< Ends that.
+  forget,  ///< A node that is down will not come back. What only it held is lost.
+};
+
+/// Answers once the order is on record. `GetNodes` shows how it goes on.
+struct ManageNode {
+  using Result = Done;
+  std::string node;
+  NodeAction action = NodeAction::drain;
+};
+
+using Request =
+    std::variant<Put, Get, Info, List, Delete, GetStats, CreateTable, Upsert, Update, GetRows,
+                 DeleteRows, Search, Distances, Wait, ReadBackup, PutGraph, Run, Explain,
+                 CreateRing, Append, OpenStream, PushStream, CloseStream, GetNodes, ManageNode>;
 
 }  // namespace roost

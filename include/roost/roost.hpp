@@ -20,6 +20,14 @@ struct OpenOptions {
   std::optional<std::uint64_t> device_memory;
   /// The most bytes of `host` and `cached` data. By default two fifths of the machine's memory.
   std::optional<std::uint64_t> host_memory;
+  /// Makes the node a member of a cluster. It is the folder that was given to `roost up`, or a copy
+  /// of the folder "join" in that.
+  std::string join;
+  /// The member's name. By default the one that its data folder has had, else a new one.
+  std::string name;
+  /// "HOST" or "HOST:PORT", at which other members reach it. By default a free port, on loopback if
+  /// etcd is there, and else at this machine's name.
+  std::string peer_address;
 };
 
 /// Starts a node in this process, with its data in a folder or, for ":memory:", on no disk.
@@ -35,8 +43,14 @@ struct ConnectOptions {
   std::function<bool()> interrupted;
 };
 
-/// Connects to "unix:PATH" or "HOST:PORT", by default to this user's local node.
+/// Connects to "unix:PATH" or "HOST:PORT", by default to this user's local node. A client of a
+/// cluster moves to another node when its own dies. Commas separate addresses to try in turn.
 Client connect(const std::string& address = "", const ConnectOptions& options = {});
+
+/// Writes every object of a backup, or of a lone node's data folder, through `client`, and returns
+/// how many there were. `progress` is told the bytes sent so far, and may throw to give up.
+std::uint64_t restore(const Client& client, const std::filesystem::path& folder,
+                      const std::function<void(std::uint64_t)>& progress = {});
 
 /// The names of all that a graph may use, in order.
 Strings operators();

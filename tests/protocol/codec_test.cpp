@@ -217,6 +217,27 @@ std::vector<Case> window_cases() {
 #undef SPEC
 }
 
+std::vector<Case> cluster_cases() {
+  return {
+      {"nodes", GetNodes{}, "()",
+       Nodes{"c",
+             "n1",
+             false,
+             {{"n1", NodeState::drained, "h", 7, "unix:s", "h:1", {"cpu:0"}, 2, 1}},
+             3,
+             4},
+       R"((cluster = "c", self = "n1", isServing = false, degraded = 3, unavailable = 4,
+           nodes = [(name = "n1", state = drained, host = "h", pid = 7, address = "unix:s",
+                     tcpAddress = "h:1", devices = ["cpu:0"], copies = 2, primaries = 1)]))"},
+      {"manageNode", ManageNode{"n1", NodeAction::forget}, R"((node = "n1", action = forget))",
+       Done{}, "()"},
+      {"info", Info{"t"}, R"((name = "t"))",
+       ObjectInfo{.dtype = DType::boolean, .replicas = 2, .copies = {{"n1", "n2"}, {}}},
+       R"((name = "", shape = [], location = "", devices = [], fields = [], replicas = 2,
+           copies = [["n1", "n2"], []]))"},
+  };
+}
+
 std::string expand(std::string text) {
   for (std::size_t at = 0; (at = text.find('$')) != std::string::npos;) {
     text.replace(at, 2,
@@ -272,6 +293,7 @@ BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
   std::vector<Case> all = cases();
   std::ranges::move(graph_cases(), std::back_inserter(all));
   std::ranges::move(window_cases(), std::back_inserter(all));
+  std::ranges::move(cluster_cases(), std::back_inserter(all));
   for (const Case& each : all) {
     BOOST_TEST_INFO_SCOPE(each.method);
     const auto method = schema.getMethodByName(each.method);
@@ -292,6 +314,7 @@ BOOST_AUTO_TEST_CASE(every_request_and_reply_agrees_with_the_schema) {
 
 BOOST_AUTO_TEST_CASE(enumerations_agree_with_the_schema) {
   check_names_up_to<wire::DType>(DType::string);
+  check_names_up_to<wire::NodeState>(NodeState::down);
   check_names_up_to<wire::Place>(Place::host);
   check_names_up_to<wire::ObjectKind>(ObjectKind::ring);
   check_names_up_to<wire::PortKind>(PortKind::sparse);

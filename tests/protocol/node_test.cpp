@@ -3,7 +3,7 @@
 #include <numeric>
 #include <set>
 
-#include "protocol/fields.hpp"
+#include "core/fields.hpp"
 #include "tests/protocol/support.hpp"
 
 namespace roost::test {
@@ -41,9 +41,8 @@ struct Same {
   bool operator()(const T& a, const T& b) const {
     if constexpr (std::is_aggregate_v<T>) {
       bool equal = false;
-      protocol::with_fields(a, [&](const auto&... left) {
-        protocol::with_fields(b,
-                              [&](const auto&... right) { equal = ((*this)(left, right) && ...); });
+      with_fields(a, [&](const auto&... left) {
+        with_fields(b, [&](const auto&... right) { equal = ((*this)(left, right) && ...); });
       });
       return equal;
     } else {
@@ -117,6 +116,8 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
       Run{"g", {{"x", gaussian(4, 2)}}},
       Explain{{GraphSpec(graph), {{"x", Key{"ring"}}}}},
       CloseStream{77},
+      GetNodes{},
+      GetRows{"t", {-5, 2000}, true},
       List{}};
   const std::vector<Request> bad{Get{"w"},
                                  Get{""},
@@ -128,7 +129,9 @@ BOOST_AUTO_TEST_CASE(every_request_gets_the_embedded_answer) {
                                  Search{"t", gaussian(1, 3)},
                                  ReadBackup{77},
                                  OpenStream{"absent"},
-                                 PushStream{77}};
+                                 PushStream{77},
+                                 ManageNode{"n1"},
+                                 CreateTable{"u", spec, false, 2}};
   const Client embedded = open(":memory:", {.devices = {"cpu:0"}});
   std::set<std::size_t> covered;
   for (const auto* requests : {&good, &bad}) {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
-namespace roost::protocol {
+namespace roost {
 
 struct AnyField {
   template <class T>
@@ -48,8 +48,15 @@ void with_fields(T& value, Visitor visit) {
   ROOST_BIND(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
   ROOST_BIND(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
   ROOST_BIND(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  ROOST_BIND(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+  ROOST_BIND(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
 #undef ROOST_BIND
-  static_assert(count <= 15, "add a line above");
+  static_assert(count <= 17, "add a line above");
 }
 
-}  // namespace roost::protocol
+template <class T, template <class...> class Template>
+constexpr bool is_a = false;
+template <template <class...> class Template, class... Args>
+constexpr bool is_a<Template<Args...>, Template> = true;
+
+}  // namespace roost
