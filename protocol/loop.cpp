@@ -1,7 +1,6 @@
 // Drives KJ's promises from epoll.
 #include "protocol/loop.hpp"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -10,7 +9,6 @@
 #include <cerrno>
 #include <chrono>
 #include <climits>
-#include <csignal>
 #include <system_error>
 
 #include "core/fail.hpp"

@@ -10,6 +10,7 @@
 
 #include "core/fail.hpp"
 #include "core/memory.hpp"
+#include "core/threads.hpp"
 #include "protocol/session.hpp"
 #include "protocol/tcp_socket.hpp"
 #include "protocol/token.hpp"

@@ -13,6 +13,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 #include "protocol/errors.hpp"
 
 namespace roost::protocol {
