@@ -1,14 +1,19 @@
 // Starts an embedded node.
+#include "node/open.hpp"
+
 #include "actors/engine.hpp"
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "core/text.hpp"
 #include "device/open_devices.hpp"
-#include "roost/roost.hpp"
 
 namespace roost {
 
 Client open(const std::string& data, const OpenOptions& options) {
+  return open(data, options, Log());
+}
+
+Client open(const std::string& data, const OpenOptions& options, const Log& /*log*/) {
   if (data.empty()) invalid(R"(the data folder's name is empty; name one, or use ":memory:")");
   auto devices = open_devices(options.devices, options.device_memory);
   const std::size_t host_bytes = options.host_memory.value_or(usable_memory_bytes() / 5 * 2);
