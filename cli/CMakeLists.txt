@@ -1,9 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(roost_cli
-  access.cpp backup.cpp file.cpp graphs.cpp list.cpp load.cpp main.cpp npy.cpp npy_header.cpp
-  numbering.cpp objects.cpp output.cpp run.cpp search.cpp selection.cpp serve.cpp values.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(roost_cli ${sources})
 set_target_properties(roost_cli PROPERTIES OUTPUT_NAME roost)
 target_compile_definitions(roost_cli PRIVATE ROOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(roost_cli PRIVATE roost_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -14,7 +13,8 @@ pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
 target_link_options(roost_cli PRIVATE LINKER:--no-as-needed)
 target_link_libraries(roost_cli PRIVATE PkgConfig::jemalloc)
 # Optimising the argument parser takes longer than compiling the rest of the program.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+file(GLOB parsers CONFIGURE_DEPENDS parse_*.cpp)
+set_source_files_properties(main.cpp ${parsers} PROPERTIES COMPILE_OPTIONS -O0)
 
 if(TARGET roost_cuda)
   # Nothing links the module, and without it a server would quietly use the CPU.

@@ -1,136 +1,15 @@
 // The `roost` program's command line.
-#include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <csignal>
-#include <memory>
 
-#include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/parse.hpp"
 #include "core/fail.hpp"
 
 namespace roost::cli {
 namespace {
 
-// Adds options to the program or to one of its commands.
-class Options {
- public:
-  explicit Options(CLI::App* app) : app_(app) {}
-
-  // An empty value is refused: `rm t --ids "$UNSET"` must not mean the whole table.
-  template <class T>
-  CLI::Option* option(const char* name, const char* kind, T& value, const char* help) {
-    return app_->add_option(name, value, help)->type_name(kind)->check(not_empty);
-  }
-
-  CLI::Option* required(const char* name, std::string& value, const char* help) {
-    return option(name, "", value, help)->required();
-  }
-
-  // Each use adds its text as it stands; CLI11's own lists give brackets a meaning.
-  CLI::Option* repeated(const char* name, const char* kind, Strings& values, const char* help) {
-    const auto take = [&values](const CLI::results_t& texts) {
-      values = texts;
-      return true;
-    };
-    return app_->add_option(name, take, help)->type_name(kind)->take_all()->check(not_empty);
-  }
-
-  // Decimal and in range; CLI11's own reads 010 as 8 and saturates.
-  template <class Number, class T>
-  CLI::Option* number(const char* name, const char* kind, T& value, const char* help) {
-    const auto take = [&value](const CLI::results_t& texts) {
-      const std::string_view text = texts.at(0);
-      Number parsed{};
-      const auto [end, error] = std::from_chars(text.begin(), text.end(), parsed);
-      value = parsed;
-      return error == std::errc() && end == text.end();
-    };
-    return app_->add_option(name, take, help)->type_name(kind);
-  }
-
-  void size(const char* name, std::optional<std::uint64_t>& bytes, const char* help) {
-    number<std::uint64_t>(name, "SIZE", bytes, help)
-        ->transform(CLI::AsSizeValue(true).description(""));
-  }
-
-  void no_durable(bool& durable, const char* help) {
-    app_->add_flag_callback(
-        "--no-durable", [&durable] { durable = false; }, help);
-  }
-
-  void flag(const char* name, bool& is_set, const char* help) {
-    app_->add_flag(name, is_set, help);
-  }
-
-  void graph(GraphArgs& run) {
-    required("graph", run.graph, "A stored graph's name, or a file whose name ends in .onnx");
-    repeated("inputs", "INPUT=FILE.npy", run.inputs, "The graph's inputs")
-        ->expected(0, -1)
-        ->allow_extra_args();
-    repeated("--key", "INPUT=NAME", run.keys, "An input that is stored; may be repeated");
-    flag("--stored", run.stored, "The graph is a stored one, even if its name ends in .onnx");
-    repeated("--persist", "OUTPUT=NAME", run.persist, "Store an output; may be repeated");
-    option("--place", "PLACE", run.place, "Of what is stored: cached (default), device or host");
-    no_durable(run.options.durable, "Keep what is stored off the disk");
-    number<std::int64_t>("--priority", "N", run.options.priority, "Greater ones go first");
-    option("--device", "NAME", run.options.device, "For work that stored data ties to no device");
-    app_->add_flag_callback(
-        "--no-optimize", [&run] { run.options.optimize = false; },
-        "Fuse and fold nothing: slow, as a reference");
-  }
-
-  void selection(SelectionArgs& rows) {
-    option("--ids", "FILE.npy", rows.ids_file, "Only rows with these ids");
-    repeated("--where", "COMPARISON", rows.where,
-             "Only rows where COLUMN <, <=, >, >=, == or != VALUE; repeat for 'and'");
-  }
-
- protected:
-  CLI::App* app_;
-
- private:
-  static std::string not_empty(const std::string& text) {
-    return text.empty() ? "the value is empty" : "";
-  }
-};
-
-// A command whose options fill an `Args`, with which it runs once all of them are parsed.
-template <class Args>
-class Command : public Options {
- public:
-  Command(CLI::App& app, const Common& common, const char* name, const char* summary,
-          const std::string& examples)
-      : Options(app.add_subcommand(name, summary)) {
-    app_->footer("Examples:\n" + examples +
-                 "\n\nOptions such as --address and --json apply too: see roost --help.");
-    app_->callback([&common, args = args_] { run(common, *args); });
-  }
-
-  Args* operator->() const { return args_.get(); }
-
- private:
-  std::shared_ptr<Args> args_ = std::make_shared<Args>();
-};
-
-void add_node(CLI::App& app, const Common& common) {
-  Command<ServeArgs> serve(
-      app, common, "serve", "Run a node until SIGINT or SIGTERM",
-      "  roost serve\n"
-      "  roost serve --data faces/ --devices cuda:0,cuda:1 --device-memory 8GiB\n"
-      "  roost serve --listen 0.0.0.0:7700 --token-file token \\\n"
-      "      --tls-cert cert.pem --tls-key key.pem");
-  serve.option("--data", "FOLDER", serve->data, "Or :memory: (default: ~/.local/share/roost)");
-  serve.option("--socket", "PATH", serve->socket, "Where to listen (default: at --address)");
-  serve.repeated("--devices", "LIST", serve->options.devices, "Default: every GPU, else the CPU")
-      ->delimiter(',');
-  serve.size("--device-memory", serve->options.device_memory,
-             "The most to take on each device, such as 512M or 8GiB");
-  serve.size("--host-memory", serve->options.host_memory, "The most for host and cached tensors");
-  serve.option("--listen", "HOST:PORT", serve->listen, "Serve TCP too, which needs --token-file");
-  serve.option("--tls-cert", "FILE.pem", serve->tls_cert, "Needed for any address but loopback");
-  serve.option("--tls-key", "FILE.pem", serve->tls_key, "The certificate's private key");
-
+void add_backup(CLI::App& app, const Common& common) {
   Command<BackupArgs> backup(app, common, "backup", "Copy a snapshot of a running node to a folder",
                              "  roost backup monday/\n"
                              "  roost serve --data monday/ --socket monday.sock");
@@ -267,7 +146,8 @@ int parse_and_run(Common& common, int argc, char** argv) {
       "  roost search faces queries.npy -k 5\n\n"
       "Exit status: 0 done, 1 internal, 2 invalid, 3 not_found, 4 conflict, 5 unsupported,\n"
       "6 exhausted, 7 overloaded, 8 timeout, 9 unavailable, 10 denied.");
-  add_node(app, common);
+  add_serve(app, common);
+  add_backup(app, common);
   add_objects(app, common);
   add_tables(app, common);
   add_graphs(app, common);
