@@ -25,6 +25,8 @@ struct JoinFolder {
   [[nodiscard]] std::filesystem::path authority() const { return path / "ca.pem"; }
   [[nodiscard]] std::filesystem::path certificate() const { return path / "member.pem"; }
   [[nodiscard]] std::filesystem::path key() const { return path / "member.key"; }
+  /// That of the first URL.
+  [[nodiscard]] std::string etcd_host() const;
 };
 
 /// Takes such a folder, or one that holds it as "join". Throws `invalid`.
