@@ -20,6 +20,10 @@ void add_serve(CLI::App& app, const Common& common) {
   serve.option("--listen", "HOST:PORT", serve->listen, "Serve TCP too, which needs --token-file");
   serve.option("--tls-cert", "FILE.pem", serve->tls_cert, "Needed for any address but loopback");
   serve.option("--tls-key", "FILE.pem", serve->tls_key, "The certificate's private key");
+  serve.option("--join", "FOLDER", serve->options.join, "Be a member of the cluster of `roost up`");
+  serve.option("--name", "NAME", serve->options.name, "The member's name (default: its last one)");
+  serve.option("--peer-address", "HOST[:PORT]", serve->options.peer_address,
+               "Where other members reach this one");
 }
 
 }  // namespace roost::cli
