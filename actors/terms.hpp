@@ -29,6 +29,8 @@ struct Terms {
   bool dumps = false;
   /// A `Put` of such a tuple makes an object like this one.
   SharedRecord like;
+  /// For a new object that names none, and has one shard.
+  std::string device;
 };
 
 }  // namespace roost

@@ -2,6 +2,7 @@
 #include "actors/writes.hpp"
 
 #include "actors/merge.hpp"
+#include "actors/preconditions.hpp"
 #include "core/requests.hpp"
 #include "core/text.hpp"
 #include "store/ring_buffer.hpp"
@@ -9,24 +10,6 @@
 
 namespace roost {
 namespace {
-
-void check_version(const std::string& name, const Record* record,
-                   std::optional<std::uint64_t> expected) {
-  const std::uint64_t version = record != nullptr ? record->version : 0;
-  if (expected && *expected != version) {
-    fail(ErrorKind::conflict, "{} is at version {}, not {}", quote(name), version, *expected);
-  }
-}
-
-template <class Spec>
-void confirm(const Record& record, const Spec& existing, const Spec& wanted, bool exist_ok) {
-  const std::string object = fmt::format("{} {}", to_string(record.kind), quote(record.name));
-  if (!exist_ok) fail(ErrorKind::conflict, "{} exists", object);
-  if (describe_spec(existing) != describe_spec(wanted)) {
-    fail(ErrorKind::conflict, "{} exists with {}, not {}", object, describe_spec(existing),
-         describe_spec(wanted));
-  }
-}
 
 void check_lone(std::optional<std::int64_t> replicas) {
   if (replicas.value_or(1) < 1) invalid("replicas is {}, but must be at least 1", *replicas);
@@ -59,7 +42,7 @@ Rebinding plan_ring(Steps& steps, const CreateRing& create, const SharedRecord& 
     after.devices = {named_device(steps.parts().stores, *create.options.device)};
   }
   if (!before || before->kind != ObjectKind::ring) return {before, complete(steps, after)};
-  confirm(*before, before->ring, create.spec, create.options.exist_ok);
+  confirm(before->ring, create);
   return {before, before};
 }
 
@@ -86,7 +69,7 @@ Rebinding plan(Steps& steps, const Ticket& ticket) {
   const Record* live = if_live(before);
   if (const Failure refused = refusal(live, request)) throw Error(*refused);
   if (remove != nullptr) {
-    check_version(remove->name, live, remove->if_version);
+    check_version(remove->name, live->version, remove->if_version);
     return {before};
   }
   if (const auto* ring = std::get_if<CreateRing>(&request)) return plan_ring(steps, *ring, before);
@@ -95,13 +78,20 @@ Rebinding plan(Steps& steps, const Ticket& ticket) {
   check_lone(create.replicas);
   check_spec(create.spec);
   if (live != nullptr) {
-    confirm(*live, live->table, create.spec, create.exist_ok);
+    confirm(live->table, create);
     return {before, before};
   }
   return {before, complete(steps, {.name = create.name,
                                    .kind = ObjectKind::table,
                                    .table = create.spec,
                                    .durable = create.spec.durable})};
+}
+
+void prefer_device(const Steps& steps, Rebinding& change, const std::string& device) {
+  if (device.empty() || change.before || !change.after || change.after->device_was_named) return;
+  Record after = *change.after;
+  after.devices = {named_device(steps.parts().stores, device)};
+  change.after = std::make_shared<const Record>(std::move(after));
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
@@ -192,7 +182,7 @@ Rebinding plan_put(Steps& steps, Record after, const PutOptions& options) {
   const SharedRecord before = steps.parts().directory.find_any(after.name);
   const Record* live = if_live(before);
   if (live != nullptr && live->kind != after.kind) throw wrong_kind(*live, after.kind);
-  check_version(after.name, live, options.if_version);
+  check_version(after.name, live != nullptr ? live->version : 0, options.if_version);
   check_lone(options.replicas);
   to_string(options.place);  // Refuses a number that is no place.
   after.place = options.place;
@@ -240,7 +230,10 @@ Later<Failure> free_objects(Steps& steps, const std::vector<SharedRecord>& recor
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
 Flow rebind_name(Steps& steps, SharedTicket ticket, Finish finish) {
   std::vector<Rebinding> changes(1);
-  Failure failure = attempt([&] { changes[0] = plan(steps, *ticket); });
+  Failure failure = attempt([&] {
+    changes[0] = plan(steps, *ticket);
+    prefer_device(steps, changes[0], ticket->terms().device);
+  });
   const SharedRecord after = changes[0].after;
   if (!failure && !after && !ticket->borrow()) failure = timed_out(ticket->request());
   if (failure) co_return finish(*failure);

@@ -58,7 +58,7 @@ void ThreadLoop::offload(std::function<void()> work, std::function<void()> then)
     });
   });
   if (jobs_.size() > idle_workers_ && workers_.size() < most_workers) {
-    workers_.push_back(start_thread("roost-worker", [this] { work(); }));
+    workers_.push_back(start_thread("roost-worker", [this] { this->work(); }));
   }
   hired_.notify_one();
 }

@@ -78,6 +78,14 @@ class [[nodiscard]] Later {
   std::shared_ptr<State> state_;
 };
 
+/// A step that has already ended.
+template <class T>
+Later<T> ready(T value) {
+  Later<T> step;
+  step.set(std::move(value));
+  return step;
+}
+
 using Failure = std::optional<Error>;
 
 /// What `work` throws.

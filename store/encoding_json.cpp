@@ -1,4 +1,6 @@
 // The values of format 1 that are JSON: records, and the state of the node.
+#include "store/encoding_json.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
@@ -8,7 +10,6 @@
 #include "store/schema.hpp"
 
 namespace roost {
-namespace {
 
 using nlohmann::json;
 using std::chrono::microseconds;
@@ -17,12 +18,24 @@ DType dtype_in(const json& object) {
   return parse_dtype(object.at("dtype").get<std::string>());
 }
 
-ObjectKind kind_in(const json& stored) {
+ObjectKind kind_in(const json& object) {
   for (const ObjectKind kind : {ObjectKind::tensor, ObjectKind::tuple, ObjectKind::table,
                                 ObjectKind::graph, ObjectKind::sparse, ObjectKind::ring}) {
-    if (stored.at("kind").get<std::string>() == to_string(kind)) return kind;
+    if (object.at("kind").get<std::string>() == to_string(kind)) return kind;
   }
   invalid("its kind is unknown");
+}
+
+json encode_table(const TableSpec& table) {
+  json stored{{"dim", table.dim},
+              {"metric", to_string(table.metric)},
+              {"dtype", to_string(table.dtype)},
+              {"shards", table.shards},
+              {"columns", json::array()}};
+  for (const auto& [name, dtype] : table.columns) {
+    stored["columns"].push_back({{"name", name}, {"dtype", to_string(dtype)}});
+  }
+  return stored;
 }
 
 TableSpec decode_table(const json& stored) {
@@ -38,13 +51,16 @@ TableSpec decode_table(const json& stored) {
   return table;
 }
 
+json encode_ring(const RingSpec& ring) {
+  return {
+      {"capacity", ring.capacity}, {"row_shape", ring.row_shape}, {"dtype", to_string(ring.dtype)}};
+}
+
 RingSpec decode_ring(const json& stored) {
   RingSpec ring{stored.at("capacity"), stored.at("row_shape").get<Shape>(), dtype_in(stored)};
   check_spec(ring);
   return ring;
 }
-
-}  // namespace
 
 std::string encode(const Record& record) {
   json stored{{"version", record.version},
@@ -62,22 +78,8 @@ std::string encode(const Record& record) {
   for (const auto& [name, dtype, shape] : record.fields) {
     stored["fields"].push_back({{"name", name}, {"dtype", to_string(dtype)}, {"shape", shape}});
   }
-  if (record.kind == ObjectKind::ring) {
-    stored["ring"] = {{"capacity", record.ring.capacity},
-                      {"row_shape", record.ring.row_shape},
-                      {"dtype", to_string(record.ring.dtype)}};
-  }
-  if (record.kind == ObjectKind::table) {
-    const TableSpec& table = record.table;
-    stored["table"] = {{"dim", table.dim},
-                       {"metric", to_string(table.metric)},
-                       {"dtype", to_string(table.dtype)},
-                       {"shards", table.shards},
-                       {"columns", json::array()}};
-    for (const auto& [name, dtype] : table.columns) {
-      stored["table"]["columns"].push_back({{"name", name}, {"dtype", to_string(dtype)}});
-    }
-  }
+  if (record.kind == ObjectKind::ring) stored["ring"] = encode_ring(record.ring);
+  if (record.kind == ObjectKind::table) stored["table"] = encode_table(record.table);
   return stored.dump();
 }
 
