@@ -30,7 +30,7 @@ CONFINED = {
     r"hiredis": ["bench"],
     r"onnx/|google/protobuf/": ["graph"],
     r"capnp/|kj/|.*\.capnp\.h": ["protocol", "bench"],  # A bare echo is the wire's yardstick.
-    r"caf/(io|openssl)/": ["cluster"],
+    r"caf/(io|openssl)/|curl/": ["cluster"],
     r"caf/": ["actors", "cluster"],
     r"CLI/": ["cli"],
     r"nanobind/|Python\.h": ["python"],
