@@ -1,0 +1,248 @@
+// Looks after the pieces that list this member.
+#include "cluster/repairs.hpp"
+
+#include "cluster/catalog.hpp"
+#include "cluster/keeper.hpp"
+#include "cluster/placement.hpp"
+#include "cluster/reigns.hpp"
+#include "cluster/session.hpp"
+
+namespace roost::cluster {
+namespace {
+
+constexpr std::size_t most_mending = 16;
+constexpr std::size_t most_relocating = 4;
+constexpr std::size_t most_burying = 16;
+/// Pieces that are looked at before the loop may do something else.
+constexpr int pieces_per_turn = 256;
+/// All pieces are looked at this often, or so that it takes under a hundredth of a core.
+constexpr Duration round_time = 1s;
+constexpr Duration round_time_per_piece = 500us;
+constexpr Duration shun_time = 3s;
+
+}  // namespace
+
+Repairs::Repairs(Parts& parts) : parts_(parts), woken_(parts.loop) {
+  parts.view.on_entry(
+      [this](const SharedEntry& before, const SharedEntry& after) { note(before, after); });
+  parts.view.on_nodes([this] {
+    for (const auto& [name, entry] : parts_.view.entries()) {
+      if (const auto end = entry->durable ? std::nullopt : end_of(*entry))
+        doomed_.emplace(*end, entry->id);
+    }
+    next_round_ = {};
+    woken_.notify();
+  });
+}
+
+void Repairs::note(const SharedEntry& before, const SharedEntry& after) {
+  for (std::size_t shard = 0; before && shard < before->pieces.size(); ++shard) {
+    listed_.erase(before->local_name(shard));
+  }
+  if (before && before->expires) doomed_.erase({*before->expires, before->id});
+  if (before) doomed_.erase({WallTime(), before->id});
+  for (std::size_t shard = 0; after && shard < after->pieces.size(); ++shard) {
+    if (!has(after->pieces[shard].copies, parts_.name())) continue;
+    stir(*listed_.insert(after->local_name(shard)).first);
+  }
+  if (const auto end = after ? end_of(*after) : std::nullopt) {
+    doomed_.emplace(*end, after->id);
+    woken_.notify();
+  }
+}
+
+// What is not durable goes with the last process that held it.
+std::optional<Repairs::WallTime> Repairs::end_of(const Entry& entry) const {
+  const auto is_lost = [&](const Piece& piece) {
+    return std::ranges::none_of(
+        piece.copies, [&](const std::string& node) { return parts_.view.known(node) != nullptr; });
+  };
+  return !entry.durable && std::ranges::any_of(entry.pieces, is_lost) ? WallTime() : entry.expires;
+}
+
+void Repairs::stir(const std::string& local) {
+  stirred_.insert(local);
+  woken_.notify();
+}
+
+Flow Repairs::watch() {
+  while (!parts_.is_closing) {
+    Deadline wakes = parts_.after(renewal_time / 2);
+    if (parts_.session.is_serving()) {
+      if (parts_.loop.now() >= next_round_) {
+        stirred_.insert(listed_.begin(), listed_.end());
+        std::erase_if(shunned_, [&](const auto& shun) { return shun.second <= parts_.loop.now(); });
+        next_round_ = parts_.after(
+            std::max<Duration>(round_time, round_time_per_piece * std::ssize(listed_)));
+      }
+      look_at_stirred();
+      while (!misplaced_.empty() && relocating_.size() < most_relocating && !is_balancing_) {
+        relocate(misplaced_.extract(misplaced_.begin()).value());
+      }
+      bury_the_due();
+      wakes = !stirred_.empty() && mending_.size() < most_mending ? parts_.loop.now()
+                                                                  : parts_.after(round_time);
+    }
+    co_await woken_.wait(wakes);
+  }
+}
+
+void Repairs::look_at_stirred() {
+  if (stirred_.empty()) return;
+  const Roster roster = parts_.loads.roster();
+  for (int left = pieces_per_turn; left > 0 && !stirred_.empty() && mending_.size() < most_mending;
+       --left) {
+    const std::string local = stirred_.extract(stirred_.begin()).value();
+    const Located piece = parts_.view.locate(local);
+    const Need need = need_of(piece, local);
+    if (need == Need::to_retire || need == Need::to_take_over) mend(local);
+    if (need != Need::to_lead || relocating_.contains(local)) continue;
+    const std::optional<std::uint64_t> bytes =
+        piece.entry->has_primary() ? std::nullopt : std::optional(piece->bytes);
+    if (find_remedy(*piece.entry, piece.shard, roster, bytes)) misplaced_.insert(local);
+  }
+}
+
+Repairs::Need Repairs::need_of(const Located& piece, const std::string& local) const {
+  const std::string& name = parts_.name();
+  if (!piece || !has(piece->copies, name)) return Need::nothing;
+  if (!parts_.keeper.held().contains(local)) return Need::to_retire;
+  if (parts_.view.first_live(piece.entry->pieces[piece.shard]) != name) return Need::nothing;
+  if (!piece.entry->has_primary() || parts_.reigns.find(local)) return Need::to_lead;
+  const bool has_heir = std::ranges::any_of(piece->copies, [&](const std::string& node) {
+    return node != name && parts_.view.live(node) != nullptr;
+  });
+  return has_heir && parts_.replicas.of(local).is_unfit ? Need::to_retire : Need::to_take_over;
+}
+
+void Repairs::mend_now(const std::string& local) {
+  if (parts_.session.is_serving()) mend(local);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
+Flow Repairs::mend(std::string local) {
+  const Need need = need_of(parts_.view.locate(local), local);
+  if (need != Need::to_retire && need != Need::to_take_over) co_return;
+  if (!mending_.insert(local).second) co_return;
+  const auto mended = need == Need::to_retire ? retire(local) : parts_.reigns.take_over(local);
+  const Failure failure = co_await failure_of(mended);
+  if (failure) co_await sleep(parts_.loop, 100ms);
+  mending_.erase(local);
+  stir(local);
+}
+
+Later<Done> Repairs::retire(const std::string& local) {
+  const PieceId id = parse_local_name(local).value();
+  const auto edited = parts_.session.edit(id.id, [&](Entry& entry, std::vector<Guard>&) {
+    if (need_of(parts_.view.locate(local), local) != Need::to_retire) return false;
+    Piece& piece = entry.pieces[id.shard];
+    if (entry.has_primary() && piece.copies[0] == parts_.name()) ++piece.epoch;
+    std::erase(piece.copies, parts_.name());
+    if (entry.has_primary()) piece.behind.push_back(parts_.name());
+    return true;
+  });
+  co_await edited;
+  co_return Done{};
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
+Flow Repairs::relocate(std::string local) {
+  if (!relocating_.insert(local).second) co_return;
+  bool has_stepped = false;
+  try {
+    has_stepped = co_await take_step(local);
+  } catch (const Error& error) {
+    if (!parts_.is_closing) parts_.settings.log.warn("repair_failed", {{"reason", error.what()}});
+  }
+  relocating_.erase(local);
+  has_stepped ? stir(local) : woken_.notify();
+}
+
+Roster Repairs::roster_for(const std::string& local, Roster roster) const {
+  for (Standing& node : roster) {
+    if (shunned_.contains({local, node.name})) node.is_reachable = false;
+  }
+  return roster;
+}
+
+Later<bool> Repairs::take_step(const std::string& local) {
+  const auto asked = parts_.keeper.run(Info{local});
+  const Reply info = co_await asked;
+  const Located piece = parts_.view.locate(local);
+  if (need_of(piece, local) != Need::to_lead) co_return false;
+  const std::uint64_t bytes = expect<ObjectInfo>(info).bytes;
+  const std::optional<Remedy> remedy =
+      find_remedy(*piece.entry, piece.shard, roster_for(local, parts_.loads.roster()), bytes);
+  if (!remedy || (remedy->is_balancing && is_balancing_)) co_return false;
+
+  // Each move for the sake of balance changes whether the next is worth making.
+  is_balancing_ = is_balancing_ || remedy->is_balancing;
+  parts_.loads.promise(remedy->add, "", static_cast<std::int64_t>(bytes));
+  const Failure failure = co_await failure_of(carry_out(piece, *remedy));
+  if (remedy->is_balancing) {
+    for (const std::string& node : piece->copies) {
+      if (!failure && !has(remedy->copies, node))
+        parts_.loads.promise(node, "", -static_cast<std::int64_t>(bytes));
+    }
+    is_balancing_ = false;
+  }
+  if (failure) {
+    shunned_[{local, remedy->add}] = parts_.after(shun_time);
+    throw Error(*failure);
+  }
+  if (!remedy->add.empty()) ++parts_.counts.repairs;
+  co_return true;
+}
+
+Later<Done> Repairs::carry_out(const Located& piece, const Remedy& remedy) {
+  if (piece.entry->has_primary()) {
+    const auto reign = parts_.reigns.find(piece.entry->local_name(piece.shard));
+    co_return co_await reign->rearrange(remedy);
+  }
+  Claim claim(parts_);
+  if (!remedy.add.empty()) {
+    co_await copy_piece(parts_, claim, piece, remedy.add,
+                        parts_.after(time_to_write(piece->bytes)));
+  }
+  const auto edited = parts_.session.edit(piece.entry->id, [&](Entry& entry, std::vector<Guard>&) {
+    if (!remedy.add.empty() && (!claim.is_valid() || claim.is_lost_on(remedy.add))) return false;
+    apply(remedy, piece->copies, entry.pieces[piece.shard]);
+    return true;
+  });
+  co_await edited;
+  co_return Done{};
+}
+
+void Repairs::bury_the_due() {
+  if (parts_.view.live_nodes().begin()->first != parts_.name()) return;
+  const WallTime now = parts_.loop.wall_time();
+  std::vector<SharedEntry> due;
+  for (auto doomed = doomed_.begin();
+       doomed != doomed_.end() && doomed->first <= now && burying_.size() < most_burying;) {
+    const SharedEntry entry = parts_.view.find_id(doomed->second);
+    // A node that was forgotten may have come back.
+    if (!entry || end_of(*entry).value_or(WallTime::max()) > now) {
+      doomed = doomed_.erase(doomed);
+    } else if (burying_.insert(doomed++->second).second) {
+      due.push_back(entry);
+    }
+  }
+  for (const SharedEntry& entry : due) bury(entry);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
+Flow Repairs::bury(SharedEntry entry) {
+  Claim claim(parts_);
+  std::vector<Naming> namings(1);
+  namings[0].name = entry->name;
+  namings[0].check = [&](const Entry*) {
+    if (!parts_.view.find_id(entry->id)) fail(ErrorKind::not_found, "it has gone");
+  };
+  const Failure failure = co_await failure_of(
+      parts_.catalog.publish(claim, std::move(namings), parts_.after(Limits::failover_time)));
+  if (failure) co_await sleep(parts_.loop, 100ms);
+  burying_.erase(entry->id);
+  woken_.notify();
+}
+
+}  // namespace roost::cluster
