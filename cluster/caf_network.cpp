@@ -152,8 +152,10 @@ class CafNetwork final : public Network {
   transport::Switchboard switchboard_;
 };
 
-bool is_etcd_on_loopback(const JoinFolder& join) {
-  return transport::resolve({join.etcd_host()}).is_loopback();
+/// Many machines know their own name as a loopback address, which is not what it means to others.
+bool means_loopback(const std::string& host) {
+  const auto numeric = transport::numeric_address({host});
+  return numeric ? numeric->is_loopback() : host == "localhost";
 }
 
 std::string machine_name() {
@@ -164,9 +166,7 @@ std::string machine_name() {
 
 transport::Socket listen_at(const HostPort& address, const JoinFolder& join) try {
   transport::SocketAddress local = transport::resolve(address);
-  // Many machines know their own name as a loopback address, which is not what it means to others.
-  if (local.is_loopback() && !transport::numeric_address(address) && address.host != "localhost" &&
-      !is_etcd_on_loopback(join))
+  if (local.is_loopback() && !means_loopback(address.host) && !means_loopback(join.etcd_host()))
     local = transport::resolve({"0.0.0.0", address.port});
   return transport::listen_at(local);
 } catch (const Error& error) {
@@ -177,9 +177,9 @@ transport::Socket listen_at(const HostPort& address, const JoinFolder& join) try
 
 std::unique_ptr<Network> open_network(Loop& loop, const JoinFolder& join,
                                       const std::string& peer_address) {
-  HostPort address = !peer_address.empty()       ? parse_host_port(peer_address)
-                     : is_etcd_on_loopback(join) ? HostPort{"127.0.0.1"}
-                                                 : HostPort{machine_name()};
+  HostPort address = !peer_address.empty()              ? parse_host_port(peer_address)
+                     : means_loopback(join.etcd_host()) ? HostPort{"127.0.0.1"}
+                                                        : HostPort{machine_name()};
   if (address.host == "0.0.0.0" || address.host == "::")
     invalid("the peer address must be one at which other nodes reach this one, not {}",
             address.host);

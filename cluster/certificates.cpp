@@ -38,7 +38,7 @@ struct Identity {
   Owned<X509> certificate;
 };
 
-/// It has no CommonName, which etcd's gateway would take for a user's name and refuse.
+/// It has no CommonName, which the gateway of an etcd with user accounts refuses.
 Identity unsigned_identity(const char* unit) {
   Identity made{own(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free),
                 own(X509_new(), X509_free)};

@@ -9,7 +9,9 @@ using namespace std::chrono_literals;
 /// For each member. It is enough for etcd to share its syncs among many commits.
 constexpr std::size_t most_connections = 32;
 constexpr Duration patience = 300ms;
-constexpr Duration pause_between_rounds = 100ms;
+/// After all members have failed, for each time that they have.
+constexpr Duration pause_per_round = 50ms;
+constexpr std::size_t most_counted_rounds = 8;
 constexpr Duration probe_time = 3s;
 
 /// etcd says these before it proposes a request to its log.
@@ -130,7 +132,9 @@ void Router::judge(Id id, std::size_t member, Reply reply, bool was_sent) {
     if (!is_turned_away(reply)) return give_up(id, "etcd may or may not have made a change");
     *question.is_sent = false;
   }
-  try_another_after(id, question.tries_made % urls_.size() == 0 ? pause_between_rounds : 0s);
+  const bool is_round_over = question.tries_made % urls_.size() == 0;
+  const std::size_t rounds = std::min(question.tries_made / urls_.size(), most_counted_rounds);
+  try_another_after(id, pause_per_round * (is_round_over ? rounds : 0));
   admit();
 }
 

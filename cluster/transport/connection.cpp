@@ -16,11 +16,6 @@ constexpr std::string_view greeting = "roost members 1\n";
 
 }  // namespace
 
-void Connection::accept(Socket socket) {
-  watch(std::move(socket));
-  advance(false);
-}
-
 void Connection::dial(const SocketAddress& address) {
   if (phase_ == Phase::ended) return;
   const Failure failure = attempt([&] {

@@ -40,7 +40,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection(Reactor& reactor, Owner& owner, Hello hello)
       : reactor_(reactor), owner_(owner), is_accepted_(false), hello_(std::move(hello)) {}
 
-  void accept(Socket socket);
+  /// A TLS session takes milliseconds to make, so none is made until the socket is ready.
+  void watch(Socket socket);
   void dial(const SocketAddress& address);
   /// Sends a heartbeat, or ends it if the peer has been silent for too long.
   void tick();
@@ -62,7 +63,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
  private:
   enum class Phase : std::uint8_t { connecting, shaking_hands, greeting, open, ended };
 
-  void watch(Socket socket);
   void advance(bool is_readable);
   void step(bool is_readable, std::vector<Message>& arrived);
   void read(std::vector<Message>& arrived);

@@ -95,7 +95,7 @@ void Switchboard::accept() {
     if (std::ranges::count_if(lines_, is_stranger) >= most_strangers)
       (*std::ranges::find_if(lines_, is_stranger))->end("too many are waiting");
     Connection::Owner& owner = *this;
-    lines_.emplace_back(std::make_shared<Connection>(*reactor_, owner))->accept(std::move(*socket));
+    lines_.emplace_back(std::make_shared<Connection>(*reactor_, owner))->watch(std::move(*socket));
   });
   // Without a free descriptor the listener stays readable, so it rests until the next tick.
   if (failure) listener_->wait_for(false, false);
