@@ -137,12 +137,25 @@ double to_timeout(nb::handle timeout) {
   return seconds.count();
 }
 
+// An empty one would count as left out, and `join=""` must not start a lone node.
+std::string to_setting(nb::handle value, std::string_view what,
+                       std::string (*convert)(nb::handle, std::string_view)) {
+  if (value.is_none()) return "";
+  std::string text = convert(value, what);
+  if (text.empty()) invalid("{} is empty; leave it out, or give None", what);
+  return text;
+}
+
 std::unique_ptr<Connection> open_node(nb::handle data, nb::handle devices, nb::handle device_memory,
-                                      nb::handle host_memory) {
+                                      nb::handle host_memory, nb::handle join, nb::handle name,
+                                      nb::handle peer_address) {
   const std::string folder = to_path(data, "data");
   const OpenOptions options{to_texts(devices, "each of devices"),
                             to_optional(device_memory, "device_memory", to_unsigned),
-                            to_optional(host_memory, "host_memory", to_unsigned)};
+                            to_optional(host_memory, "host_memory", to_unsigned),
+                            to_setting(join, "join", to_path),
+                            to_setting(name, "name", to_text),
+                            to_setting(peer_address, "peer_address", to_text)};
   return std::make_unique<Connection>(without_gil([&] { return roost::open(folder, options); }));
 }
 

@@ -163,6 +163,8 @@ nb::object convert(const ObjectInfo& info) {
   fields["version"] = info.version;
   fields["durable"] = info.durable;
   fields["ttl_seconds"] = info.ttl_seconds;
+  fields["replicas"] = info.replicas;
+  fields["copies"] = info.copies;
   if (info.ring) {
     fields["rows"] = info.shape.at(0);
     fields["capacity"] = info.ring->capacity;
@@ -196,6 +198,25 @@ nb::dict convert(const std::vector<GraphStats>& graphs) {
   return by_name;
 }
 
+nb::dict convert(const std::vector<NodeStats>& nodes) {
+  nb::dict by_name;
+  for (const NodeStats& node : nodes) {
+    nb::dict fields;
+    fields["requests"] = node.requests;
+    fields["batches"] = node.batches;
+    fields["bytes_sent"] = node.bytes_sent;
+    fields["bytes_received"] = node.bytes_received;
+    fields["nccl_bytes_sent"] = node.nccl_bytes_sent;
+    fields["nccl_bytes_received"] = node.nccl_bytes_received;
+    fields["unconfirmed_writes"] = node.unconfirmed_writes;
+    fields["replication_lag_seconds"] = node.replication_lag_seconds;
+    fields["promotions"] = node.promotions;
+    fields["repairs"] = node.repairs;
+    by_name[nb::cast(node.name)] = fields;
+  }
+  return by_name;
+}
+
 nb::object convert(const Stats& stats) {
   nb::list devices;
   for (const DeviceStats& device : stats.devices) {
@@ -214,6 +235,7 @@ nb::object convert(const Stats& stats) {
     fields["bytes_received"] = device.bytes_received;
     fields["packed_bytes"] = device.packed_bytes;
     fields["packings"] = device.packings;
+    fields["failure"] = device.failure.empty() ? nb::none() : nb::cast(device.failure);
     devices.append(fields);
   }
   nb::dict fields;
@@ -227,6 +249,7 @@ nb::object convert(const Stats& stats) {
   fields["streams"] = stats.streams;
   fields["devices"] = devices;
   fields["graphs"] = convert(stats.graphs);
+  fields["nodes"] = convert(stats.nodes);
   return fields;
 }
 

@@ -13,6 +13,10 @@ std::string to_name(Arg name) {
   return to_text(name, "the name");
 }
 
+std::optional<std::int64_t> to_replicas(Arg replicas) {
+  return to_optional(replicas, "replicas", to_integer);
+}
+
 std::vector<Column> to_columns(Inputs& in, Arg given) {
   std::vector<Column> columns;
   for (const auto [key, values] : nb::cast<nb::dict>(given)) {
@@ -48,10 +52,14 @@ Variant to_value(Inputs& in, Arg given) {
 }
 
 Request put(Inputs& in, Arg name, Arg value, Arg place, Arg device, Arg if_version, Arg ttl,
-            Arg durable) {
-  PutOptions options{parse_place(to_text(place, "place")), to_optional(device, "device", to_text),
+            Arg durable, Arg shards, Arg replicas) {
+  PutOptions options{parse_place(to_text(place, "place")),
+                     to_optional(device, "device", to_text),
                      to_optional(if_version, "if_version", to_unsigned),
-                     to_optional(ttl, "ttl", to_real), to_flag(durable, "durable")};
+                     to_optional(ttl, "ttl", to_real),
+                     to_flag(durable, "durable"),
+                     to_integer(shards, "shards"),
+                     to_replicas(replicas)};
   return Put{to_name(name), to_value<Value>(in, value), std::move(options)};
 }
 
@@ -81,8 +89,17 @@ Request stats(Inputs& /*in*/) {
   return GetStats{};
 }
 
+Request nodes(Inputs& /*in*/) {
+  return GetNodes{};
+}
+
+template <NodeAction Action>
+Request manage(Inputs& /*in*/, Arg node) {
+  return ManageNode{to_text(node, "the node's name"), Action};
+}
+
 Request create_table(Inputs& /*in*/, Arg name, Arg dim, Arg metric, Arg columns, Arg dtype,
-                     Arg shards, Arg durable, Arg exist_ok) {
+                     Arg shards, Arg durable, Arg exist_ok, Arg replicas) {
   TableSpec spec{.dim = to_integer(dim, "dim"),
                  .metric = parse_metric(to_text(metric, "metric")),
                  .dtype = parse_dtype(to_text(dtype, "dtype")),
@@ -92,7 +109,8 @@ Request create_table(Inputs& /*in*/, Arg name, Arg dim, Arg metric, Arg columns,
     spec.columns.push_back(
         {to_text(column, "a column's name"), parse_dtype(to_text(type, "a column's type"))});
   }
-  return CreateTable{to_name(name), std::move(spec), to_flag(exist_ok, "exist_ok")};
+  return CreateTable{to_name(name), std::move(spec), to_flag(exist_ok, "exist_ok"),
+                     to_replicas(replicas)};
 }
 
 Request upsert(Inputs& in, Arg name, Arg ids, Arg vectors, Arg columns) {
@@ -103,8 +121,8 @@ Request update(Inputs& in, Arg name, Arg ids, Arg columns) {
   return Update{to_name(name), in.tensor(ids), to_columns(in, columns)};
 }
 
-Request get_rows(Inputs& in, Arg name, Arg ids) {
-  return GetRows{to_name(name), in.tensor(ids)};
+Request get_rows(Inputs& in, Arg name, Arg ids, Arg skip_missing) {
+  return GetRows{to_name(name), in.tensor(ids), to_flag(skip_missing, "skip_missing")};
 }
 
 Request delete_rows(Inputs& in, Arg name, Arg ids, Arg where) {
@@ -154,7 +172,7 @@ GraphRef to_reference(Arg graph) {
 
 Request put_graph(Inputs& in, Arg name, Arg graph, Arg warm, Arg sparse, Arg pad, Arg tile,
                   Arg precision, Arg max_batch, Arg max_delay, Arg place, Arg device,
-                  Arg if_version, Arg durable) {
+                  Arg if_version, Arg durable, Arg replicas) {
   GraphOptions options{
       {parse_precision(to_text(precision, "precision")),
        to_optional(max_batch, "max_batch", to_integer), to_real(max_delay, "max_delay")},
@@ -163,7 +181,8 @@ Request put_graph(Inputs& in, Arg name, Arg graph, Arg warm, Arg sparse, Arg pad
       parse_place(to_text(place, "place")),
       to_optional(device, "device", to_text),
       to_optional(if_version, "if_version", to_unsigned),
-      to_flag(durable, "durable")};
+      to_flag(durable, "durable"),
+      to_replicas(replicas)};
   for (const auto [symbol, sizes] : nb::cast<nb::dict>(pad)) {
     options.settings.pad.push_back(
         {to_text(symbol, "each axis of pad"), to_each(sizes, "each size of pad", to_integer)});
@@ -194,12 +213,13 @@ Request explain(Inputs& in, Arg of_run, Arg profile) {
 }
 
 Request create_ring(Inputs& /*in*/, Arg name, Arg capacity, Arg row_shape, Arg dtype, Arg durable,
-                    Arg device, Arg exist_ok) {
+                    Arg device, Arg exist_ok, Arg replicas) {
   return CreateRing{
       to_name(name),
       {to_integer(capacity, "capacity"), to_each(row_shape, "each size of row_shape", to_integer),
        parse_dtype(to_text(dtype, "dtype")), to_flag(durable, "durable")},
-      {to_optional(device, "device", to_text), to_flag(exist_ok, "exist_ok")}};
+      {to_optional(device, "device", to_text), to_flag(exist_ok, "exist_ok"),
+       to_replicas(replicas)}};
 }
 
 Request append(Inputs& in, Arg name, Arg rows) {
@@ -248,6 +268,10 @@ void bind_requests(nb::module_& scope) {
   define_request(scope, "names", names);
   define_request(scope, "delete", remove);
   define_request(scope, "stats", stats);
+  define_request(scope, "nodes", nodes);
+  define_request(scope, "drain", manage<NodeAction::drain>);
+  define_request(scope, "resume", manage<NodeAction::resume>);
+  define_request(scope, "forget", manage<NodeAction::forget>);
   define_request(scope, "create_table", create_table);
   define_request(scope, "upsert", upsert);
   define_request(scope, "update", update);

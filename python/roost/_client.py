@@ -4,7 +4,6 @@ import builtins
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from numpy import integer
 from numpy.typing import DTypeLike
 
 from roost import _native
@@ -13,7 +12,7 @@ from roost._dlpack import DeviceArray, gpu_number
 from roost._error import Error, wrong_type
 from roost._inputs import Inputs, Storable, to_arguments, to_dict, to_stored
 from roost._model import Model, to_model
-from roost._results import Explanation, Info, RolledBuffer, Stats, Step, info_of
+from roost._results import Explanation, Info, Nodes, RolledBuffer, Stats, Step, info_of
 from roost._ring import Ring
 from roost._sparse import Sparse
 from roost._stream import Stream
@@ -62,13 +61,6 @@ def _for_dlpack(fetched: tuple[Any, int]) -> tuple[Any, int]:
     return DeviceArray(value), version
 
 
-def _need_one(count: object, what: str, reason: str) -> None:
-    if isinstance(count, bool) or not isinstance(count, int | integer):
-        raise wrong_type(what, "an integer", count)
-    if count != 1:
-        raise Error("unsupported", f"{what} must be 1, since {reason}")
-
-
 class Client:
     """A node, from `roost.open` or `roost.connect`. Threads may share it.
 
@@ -102,16 +94,18 @@ class Client:
         durable: bool = True,
         if_version: int | None = None,
         shards: int = 1,
+        replicas: int | None = None,
     ) -> int:
         """Stores a copy of an array, a sparse tensor or a dict of arrays; returns its version.
 
         It is deleted after `ttl` seconds. With `if_version` it is written only if that is the
-        current version; 0 means a free name. `shards` must be 1.
+        current version; 0 means a free name. `shards` splits an array by rows, over devices and
+        nodes. Each shard has `replicas` copies: by default two in a cluster, else one.
         """
-        _need_one(shards, "shards", "a tensor lies whole on one device")
-        return self._channel.call(
-            _native.put(name, to_stored(value), place, device, if_version, ttl, durable)
+        request = _native.put(
+            name, to_stored(value), place, device, if_version, ttl, durable, shards, replicas
         )
+        return self._channel.call(request)
 
     def get(
         self, name: str, *, rows: slice | None = None, field: str | None = None, device: Any = None
@@ -157,6 +151,22 @@ class Client:
         """Counts of the node's requests, of each device's memory, and of each graph's batches."""
         return self._channel.call(_native.stats())
 
+    def nodes(self) -> Nodes:
+        """The members of the node's cluster, and its health. A lone node has no members."""
+        return self._channel.call(_native.nodes())
+
+    def drain(self, node: str) -> None:
+        """Begins to move a member's copies to the others. `nodes` shows when it is "drained"."""
+        return self._channel.call(_native.drain(node))
+
+    def resume(self, node: str) -> None:
+        """Lets a member that was drained hold copies again."""
+        return self._channel.call(_native.resume(node))
+
+    def forget(self, node: str) -> None:
+        """Declares that a member which is down will not come back. What only it held is lost."""
+        return self._channel.call(_native.forget(node))
+
     def create_table(
         self,
         name: str,
@@ -166,16 +176,15 @@ class Client:
         *,
         dtype: DTypeLike = "float32",
         shards: int = 1,
-        replicas: int = 1,
+        replicas: int | None = None,
         durable: bool = True,
         exist_ok: bool = False,
     ) -> Table:
         """Creates a table of `dim`-wide vectors of `dtype`, which is float32 or float16.
 
         `columns` maps names to types. With `exist_ok`, a table of the same definition will do.
-        `replicas` must be 1.
+        `replicas` is as for `put`.
         """
-        _need_one(replicas, "replicas", "a node keeps one copy of a table")
         if not isinstance(columns, Mapping | None):
             raise wrong_type("columns", "a dict of names and types", columns)
         types = {
@@ -184,7 +193,7 @@ class Client:
         }
         dtype = to_type_name(dtype, "dtype")
         request = _native.create_table(
-            name, dim, metric, types, dtype, shards, durable, bool(exist_ok)
+            name, dim, metric, types, dtype, shards, durable, bool(exist_ok), replicas
         )
         return self._channel.call(request, lambda _: Table(self._channel, name))
 
@@ -210,6 +219,7 @@ class Client:
         device: str | None = None,
         durable: bool = True,
         if_version: int | None = None,
+        replicas: int | None = None,
     ) -> int:
         """Stores a `Graph`, or an ONNX model, its path or its bytes, and returns its version.
 
@@ -235,6 +245,7 @@ class Client:
             device,
             if_version,
             durable,
+            replicas,
         )
         return self._channel.call(request)
 
@@ -288,13 +299,16 @@ class Client:
         device: str | None = None,
         durable: bool = True,
         exist_ok: bool = False,
+        replicas: int | None = None,
     ) -> Ring:
         """Creates a ring, which keeps the latest `capacity` rows on a device.
 
-        With `exist_ok`, a ring of the same definition will do.
+        With `exist_ok`, a ring of the same definition will do. `replicas` is as for `put`.
         """
         shape, dtype = to_list(row_shape, "row_shape"), to_type_name(dtype, "dtype")
-        request = _native.create_ring(name, capacity, shape, dtype, durable, device, bool(exist_ok))
+        request = _native.create_ring(
+            name, capacity, shape, dtype, durable, device, bool(exist_ok), replicas
+        )
         return self._channel.call(request, lambda _: Ring(self._channel, name))
 
     def ring(self, name: str) -> Ring:
@@ -341,6 +355,9 @@ def open(
     devices: Iterable[str] | None = None,
     device_memory: int | None = None,
     host_memory: int | None = None,
+    join: Path | None = None,
+    name: str | None = None,
+    peer_address: str | None = None,
     timeout: float | None = None,
 ) -> Client:
     """Starts a node in this process, with its data in a folder or, for ":memory:", on no disk.
@@ -348,12 +365,18 @@ def open(
     `devices` is such as ["cuda:0"] or ["cpu:0", "cpu:1"]: by default every GPU, else the CPU.
     `device_memory` is the most bytes to take on each, and `host_memory` the most for `host` and
     `cached` data. Each call has `timeout` seconds, by default 600.
+
+    With `join`, the folder of `roost up` or a copy of its "join", the node is a member of that
+    cluster. It is called `name` there, and other members reach it at `peer_address`.
     """
     names = [] if devices is None else to_list(devices, "devices")
     if devices is not None and not names:
         raise Error("invalid", "devices is empty; leave it out for every GPU, else the CPU")
     seconds = _native.to_timeout(timeout)
-    return Client(Channel(_native.open(to_path(data), names, device_memory, host_memory), seconds))
+    connection = _native.open(
+        to_path(data), names, device_memory, host_memory, to_path(join), name, peer_address
+    )
+    return Client(Channel(connection, seconds))
 
 
 def connect(
@@ -367,6 +390,9 @@ def connect(
 
     TCP needs a `token`, by default ROOST_TOKEN. `ca` is a PEM file of the authorities to trust, by
     default ROOST_CA or else the system's. Each call has `timeout` seconds, by default 600.
+
+    Commas separate addresses to try in turn. A client of a cluster moves to another member when its
+    own stops serving.
     """
     seconds = _native.to_timeout(timeout)
     connection = _native.connect("" if address is None else address, token, to_path(ca), seconds)

@@ -28,6 +28,7 @@ class DeviceStats(TypedDict):
     bytes_received: int
     packed_bytes: int
     packings: int
+    failure: str | None
 
 
 class GraphStats(TypedDict):
@@ -37,6 +38,19 @@ class GraphStats(TypedDict):
     largest_batch: int
     queue_seconds: float
     compute_seconds: float
+
+
+class NodeStats(TypedDict):
+    requests: int
+    batches: int
+    bytes_sent: int
+    bytes_received: int
+    nccl_bytes_sent: int
+    nccl_bytes_received: int
+    unconfirmed_writes: int
+    replication_lag_seconds: float
+    promotions: int
+    repairs: int
 
 
 class Stats(TypedDict):
@@ -50,6 +64,30 @@ class Stats(TypedDict):
     streams: int
     devices: list[DeviceStats]
     graphs: dict[str, GraphStats]
+    nodes: dict[str, NodeStats]
+
+
+class NodeInfo(TypedDict):
+    name: str
+    state: Literal["up", "draining", "drained", "down"]
+    host: str
+    pid: int
+    address: str
+    tcp_address: str
+    devices: list[str]
+    copies: int
+    primaries: int
+
+
+class Nodes(TypedDict):
+    """A cluster, as its member `self` knows it."""
+
+    cluster: str
+    self: str
+    is_serving: bool
+    nodes: list[NodeInfo]
+    degraded: int
+    unavailable: int
 
 
 class FieldInfo(TypedDict):
@@ -80,6 +118,9 @@ class Info(dict[str, Any]):
     version: int
     durable: bool
     ttl_seconds: float | None
+    replicas: int
+    copies: list[list[str]]
+    """In a cluster, the nodes that hold each shard, with its primary first."""
     # A tuple has `fields` instead of the other two, and a graph has none of them.
     dtype: str
     shape: tuple[int, ...]

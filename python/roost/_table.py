@@ -73,10 +73,10 @@ class Table:
         ids = to_ids(_take(columns, "ids") if ids is _BY_KEYWORD else ids)
         return self._channel.call(_native.update(self.name, ids, to_columns(columns, len(ids))))
 
-    def get(self, ids: Ids) -> Rows:
-        """The rows in the order of `ids`. A missing id is `not_found`."""
+    def get(self, ids: Ids, *, skip_missing: bool = False) -> Rows:
+        """The rows in the order of `ids`. A missing id is `not_found`, or else is skipped."""
         return self._channel.call(
-            _native.get_rows(self.name, to_ids(ids)), lambda rows: Rows(*rows)
+            _native.get_rows(self.name, to_ids(ids), skip_missing), lambda rows: Rows(*rows)
         )
 
     def delete(self, ids: Ids | Condition | None = None, where: Condition | None = None) -> int:

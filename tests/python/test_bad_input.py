@@ -179,13 +179,32 @@ def test_an_error_survives_pickling(local):
     assert "absent" in str(copy)
 
 
-def test_only_one_shard_of_a_tensor_and_one_replica_of_a_table(local):
-    for kind, count in ("unsupported", 2), ("invalid", "1"), ("invalid", True):
-        with fails(kind, "shards"):
-            local.put("w", [1], shards=count)
-        with fails(kind, "replicas"):
-            local.create_table("t", 2, replicas=count)
-    assert local.list() == []
-    local.put("w", [1], shards=1)
-    local.create_table("t", 2, replicas=np.int64(1))
-    assert local.list() == ["t", "w"]
+def test_a_lone_node_keeps_one_copy(local):
+    g = roost.Graph()
+    g.output("y", g.input("x", "float32") + 1)
+    writes = {
+        "g": lambda count: local.put_graph("g", g, replicas=count),
+        "r": lambda count: local.create_ring("r", 4, replicas=count),
+        "t": lambda count: local.create_table("t", 2, replicas=count),
+        "w": lambda count: local.put("w", [1], replicas=count),
+    }
+    for name, write in writes.items():
+        for kind, count in ("unsupported", 2), ("invalid", 0), ("invalid", "1"), ("invalid", True):
+            with fails(kind, "replicas"):
+                write(count)
+        assert name not in local.list()
+        write(np.int64(1))
+        assert (local.info(name).replicas, local.info(name).copies) == (1, [])
+
+
+def test_a_lone_node_has_no_members_to_manage(local):
+    assert (local.nodes()["cluster"], local.nodes()["nodes"], local.stats()["nodes"]) == (
+        "",
+        [],
+        {},
+    )
+    for manage in local.drain, local.resume, local.forget:
+        with fails("unsupported", "no cluster"):
+            manage("n1")
+    with fails("invalid", "join is empty"):
+        roost.open(":memory:", join="")
