@@ -2,6 +2,7 @@
 #include "cli/access.hpp"
 
 #include "cli/file.hpp"
+#include "cluster/launch/launch.hpp"
 #include "core/fail.hpp"
 #include "protocol/token.hpp"
 
@@ -9,6 +10,16 @@ namespace roost::cli {
 namespace {
 
 constexpr std::size_t token_file_bytes = 4096;
+
+// What the user has given comes before what the cluster's folder holds.
+Common in_cluster(Common common) {
+  const auto [address, token_file, ca] = cluster::launch::entrance(common.cluster);
+  if (address.empty()) fail(ErrorKind::unavailable, "the cluster has never run");
+  common.address = address;
+  if (common.token_file.empty()) common.token_file = token_file;
+  if (!common.ca && !ca.empty()) common.ca = ca;
+  return common;
+}
 
 }  // namespace
 
@@ -27,7 +38,8 @@ Seconds call_timeout(const Common& common) {
   return timeout;
 }
 
-Client connect(const Common& common) {
+Client connect(const Common& given) {
+  const Common common = given.cluster.empty() ? given : in_cluster(given);
   const Seconds timeout = call_timeout(common);
   const ConnectOptions options{
       .token = read_token_file(common), .ca = common.ca, .timeout = timeout};

@@ -11,6 +11,8 @@ namespace roost::cli {
 
 struct Common {
   std::string address;
+  /// The folder of `roost up`, which takes the place of an address.
+  std::string cluster;
   std::string token_file;
   std::optional<std::string> ca;
   std::optional<double> timeout_seconds;

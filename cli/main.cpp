@@ -151,6 +151,7 @@ int parse_and_run(Common& common, int argc, char** argv) {
   add_objects(app, common);
   add_tables(app, common);
   add_graphs(app, common);
+  add_cluster(app, common);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& done) {

@@ -39,13 +39,17 @@ void print_note(std::string_view text) {
   write_text(stderr, fmt::format("roost: {}\n", text));
 }
 
+int exit_status(ErrorKind kind) {
+  return kind == ErrorKind::internal ? 1 : 2 + static_cast<int>(kind);
+}
+
 int print_error(const Common& common, const Error& error) {
   const std::string_view kind = to_string(error.kind());
   print_note(fmt::format("{}: {}", kind, error.what()));
   if (common.json) {
     write_text(stdout, line_of({{"error", {{"kind", kind}, {"message", error.what()}}}}));
   }
-  return error.kind() == ErrorKind::internal ? 1 : 2 + static_cast<int>(error.kind());
+  return exit_status(error.kind());
 }
 
 std::string printable(std::string_view text) {

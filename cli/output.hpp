@@ -19,6 +19,8 @@ void print_result(const Common& common, const Json& json, std::string_view text)
 
 void print_note(std::string_view text);
 
+int exit_status(ErrorKind kind);
+
 /// Returns the exit status for the error's kind.
 int print_error(const Common& common, const Error& error);
 

@@ -115,5 +115,7 @@ class Command : public Options {
 
 // Each parse_*.cpp has one of these, which main.cpp calls.
 void add_serve(CLI::App& app, const Common& common);
+/// Last, since it gives --data to every command before it that has none.
+void add_cluster(CLI::App& app, Common& common);
 
 }  // namespace roost::cli
