@@ -161,7 +161,7 @@ void Channel::start_taken() {
       --pending_;
       done(std::move(reply));
     };
-    if (!link_) link_.emplace(loop_, route_);
+    if (!link_) link_.emplace(loop_, members_);
     link_->submit(std::move(job));
   }
   taken_.clear();

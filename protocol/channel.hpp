@@ -13,12 +13,13 @@
 #include <vector>
 
 #include "protocol/link.hpp"
+#include "protocol/members.hpp"
 
 namespace roost::protocol {
 
 class Channel {
  public:
-  explicit Channel(Route route) : route_(std::move(route)) {}
+  explicit Channel(const std::vector<Route>& routes) : members_(routes) {}
 
   void submit(Job job);
 
@@ -43,8 +44,6 @@ class Channel {
   void start_taken();
   void run();
 
-  const Route route_;
-
   std::mutex mutex_;
   std::condition_variable turn_;
   Driver driver_ = Driver::nobody;
@@ -56,6 +55,7 @@ class Channel {
   bool closed_ = false;
 
   // These belong to the driver.
+  Members members_;
   Loop loop_;
   std::optional<Link> link_;
   std::vector<Job> taken_;

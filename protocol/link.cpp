@@ -9,20 +9,21 @@
 #include "core/fail.hpp"
 #include "protocol/call.hpp"
 #include "protocol/errors.hpp"
+#include "protocol/members.hpp"
 
 namespace roost::protocol {
 
 class Link::Impl final : kj::TaskSet::ErrorHandler {
  public:
-  Impl(Loop& loop, const Route& route)
-      : route_(route), tasks_(kj::heap<kj::TaskSet>(static_cast<ErrorHandler&>(*this))) {
-    pause_until(Rpc::open(loop, route)
-                    .then(
-                        [this](kj::Own<Rpc> rpc) {
-                          rpc_ = kj::mv(rpc);
-                          tasks_->add(rpc_->ended().then([this] { lose(); }));
-                        },
-                        [this](kj::Exception&& exception) { failure_ = to_error(exception); }));
+  Impl(Loop& loop, Members& members)
+      : members_(members), tasks_(kj::heap<kj::TaskSet>(static_cast<ErrorHandler&>(*this))) {
+    pause_until(members.open(loop).then(
+        [this, &loop](kj::Own<Rpc> rpc) {
+          rpc_ = kj::mv(rpc);
+          tasks_->add(rpc_->ended().then([this] { lose(); }));
+          watch(loop);
+        },
+        [this](kj::Exception&& exception) { failure_ = to_error(exception); }));
   }
 
   void abandon() {
@@ -60,7 +61,7 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
       if (end > Deadline::clock::now()) return end;
       give_up(ticket,
               {ErrorKind::timeout,
-               fmt::format("the node at {} did not answer by the deadline", route_.name())});
+               fmt::format("the node at {} did not answer by the deadline", members_.name())});
     }
     return Deadline::max();
   }
@@ -82,6 +83,13 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
     bool waits = false;
     std::unique_ptr<Call> call;  // Once it has begun.
   };
+
+  void watch(Loop& loop) {
+    tasks_->add(members_.watch(loop, *rpc_).then([this, name = members_.name()] {
+      failure_.emplace(ErrorKind::unavailable,
+                       fmt::format("the node at {} has stopped serving", name));
+    }));
+  }
 
   void send_next() {
     while (!paused_ && !broken()) {
@@ -152,12 +160,12 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
   void lose() {
     if (broken()) return;
     failure_.emplace(ErrorKind::unavailable,
-                     fmt::format("the connection to the node at {} was lost", route_.name()));
+                     fmt::format("the connection to the node at {} was lost", members_.name()));
   }
 
   void taskFailed(kj::Exception&& /*exception*/) override { lose(); }
 
-  const Route& route_;
+  Members& members_;
   std::map<std::uint64_t, Entry> entries_;
   std::set<std::pair<Deadline, std::uint64_t>> due_;
   std::uint64_t first_unsent_ = 0;
@@ -169,7 +177,7 @@ class Link::Impl final : kj::TaskSet::ErrorHandler {
   kj::Own<kj::TaskSet> tasks_;
 };
 
-Link::Link(Loop& loop, const Route& route) : impl_(std::make_unique<Impl>(loop, route)) {}
+Link::Link(Loop& loop, Members& members) : impl_(std::make_unique<Impl>(loop, members)) {}
 
 Link::~Link() {
   impl_->abandon();

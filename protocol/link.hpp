@@ -5,10 +5,12 @@
 #include <memory>
 #include <optional>
 
-#include "protocol/route.hpp"
+#include "protocol/loop.hpp"
 #include "roost/client.hpp"
 
 namespace roost::protocol {
+
+class Members;
 
 struct Job {
   /// Without one, the reply is `Done` as soon as the connection is open.
@@ -23,7 +25,7 @@ struct Job {
 class Link {
  public:
   /// Begins to connect.
-  Link(Loop& loop, const Route& route);
+  Link(Loop& loop, Members& members);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
 

@@ -22,6 +22,7 @@ struct Service {
   Relay relay;
   TransferBudget budget;
   Seconds transfer_idle;
+  std::string cluster;
   std::unordered_set<const Peer*> peers;
 };
 

@@ -12,14 +12,16 @@
 namespace roost::protocol {
 namespace {
 
+constexpr Seconds local_greeting_time(2);
+
 Error made_before_fork() {
   return {ErrorKind::unavailable, "this client was made before the process forked; connect again"};
 }
 
 class Remote final : public Endpoint {
  public:
-  explicit Remote(const Route& route)
-      : channel_(std::make_shared<Channel>(route)),
+  explicit Remote(const std::vector<Route>& routes)
+      : channel_(std::make_shared<Channel>(routes)),
         thread_(start_thread("roost-client", [channel = channel_] { channel->work(); })) {}
 
   ~Remote() override {
@@ -29,10 +31,8 @@ class Remote final : public Endpoint {
     if (thread_.joinable()) thread_.detach();
   }
 
-  void log_in(const ConnectOptions& options) {
-    const Reply reply =
-        channel_->call({std::nullopt, deadline_after(options.timeout)}, options.interrupted);
-    if (const auto* error = std::get_if<Error>(&reply)) throw *error;
+  Reply greet(Seconds patience, const std::function<bool()>& interrupted) {
+    return channel_->call({std::nullopt, deadline_after(patience)}, interrupted);
   }
 
   void submit(Request request, const CallOptions& options, Callback done) override {
@@ -69,10 +69,16 @@ class Remote final : public Endpoint {
 // A wrong address or token fails here rather than at the first call.
 std::shared_ptr<Endpoint> remote_endpoint(const std::string& address,
                                           const ConnectOptions& options) {
-  const Route route(address, options);
-  if (route.is_local()) connect_unix(route.path());
-  auto remote = std::make_shared<Remote>(route);
-  if (!route.is_local()) remote->log_in(options);
+  const std::vector<Route> routes = parse_routes(address, options);
+  const bool is_local = routes.size() == 1 && routes[0].is_local();
+  if (is_local) connect_unix(routes[0].path());
+  auto remote = std::make_shared<Remote>(routes);
+  // A local node that listens will do, however busy it is. It is greeted all the same, so that the
+  // client knows of other members before it needs them.
+  const Seconds patience =
+      is_local ? std::min(options.timeout, local_greeting_time) : options.timeout;
+  const Reply reply = remote->greet(patience, options.interrupted);
+  if (const auto* error = std::get_if<Error>(&reply); error != nullptr && !is_local) throw *error;
   return remote;
 }
 

@@ -60,15 +60,17 @@ interface Connection {
   # Ends an upload, if it exists. A request that succeeds has used up the uploads that it names;
   # after one that fails, discard them.
 
-  login @2 (token :Text) -> ();
+  login @2 (token :Text) -> (cluster :Text);
   # Until this succeeds, every other call on a TCP connection is denied. The connection has five
   # seconds, 8 KiB of messages and one try for it, so wait for the answer before sending much. On
-  # the Unix socket it is not needed, and the token is ignored.
+  # the Unix socket it is not needed, and the token is ignored. `cluster` is the id of the node's
+  # cluster, and empty for a lone node.
 
-  share @3 () -> ();
+  share @3 () -> (cluster :Text);
   # Optional, once, and only on the Unix socket. A memfd of 4 MiB whose size is sealed arrives as
   # SCM_RIGHTS data, no later than the answer. This is the connection's window, through which
   # `uploadShared` and `readShared` move chunks. Values over 256 KiB are downloads from then on.
+  # `cluster` is as for `login`.
 
   uploadShared @4 (id :UInt64, size :UInt64, offset :UInt64, at :UInt64, length :UInt64) -> ();
   # As `upload`, of the `length` bytes that lie at `at` in the window until the answer.

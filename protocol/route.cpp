@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/fail.hpp"
+#include "core/machine.hpp"
 #include "core/text.hpp"
 #include "protocol/errors.hpp"
 #include "protocol/server.hpp"
@@ -13,6 +14,8 @@
 
 namespace roost::protocol {
 namespace {
+
+constexpr std::string_view scheme = "unix:";
 
 // An empty value counts as none.
 std::optional<std::string> setting(const std::optional<std::string>& given, const char* variable) {
@@ -24,7 +27,6 @@ std::optional<std::string> setting(const std::optional<std::string>& given, cons
 }  // namespace
 
 Route::Route(const std::string& address, const ConnectOptions& options) {
-  constexpr std::string_view scheme = "unix:";
   if (address.empty() || address.starts_with(scheme)) {
     path_ =
         anchor_socket_path(address.empty() ? default_socket_path() : address.substr(scheme.size()));
@@ -54,6 +56,50 @@ kj::Promise<Transport> Route::dial(Loop& loop) const {
   };
   if (host_) return connect_tcp(loop, *host_).then(kj::cp(secure));
   return guarded([&] { return secure(kj::heap<SocketStream>(loop, connect_unix(path_))); });
+}
+
+std::optional<Route> Route::to_peer(const NodeInfo& self, const NodeInfo& peer) const {
+  Route route = *this;
+  if (is_local()) {
+    if (peer.host != self.host || !peer.address.starts_with("unix:/")) return std::nullopt;
+    route.path_ = peer.address.substr(scheme.size());
+    return route;
+  }
+  try {
+    route.host_ = HostPort::parse(peer.tcp_address);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  // Another machine's loopback port would here be a stranger's. That is so at a tunnel's end too.
+  const bool is_here = host_->is_loopback() && peer.host == this_host_name();
+  const bool is_safe = route.host_->is_loopback() ? is_here : tls_.has_value();
+  return is_safe ? std::optional(std::move(route)) : std::nullopt;
+}
+
+bool Route::operator==(const Route& other) const {
+  return host_ && other.host_ ? host_->text() == other.host_->text() : path_ == other.path_;
+}
+
+std::vector<Route> parse_routes(const std::string& addresses, const ConnectOptions& options) {
+  Strings parts;
+  for (std::size_t start = 0; start <= addresses.size();) {
+    const std::size_t end = std::min(addresses.find(',', start), addresses.size());
+    const std::string part = addresses.substr(start, end - start);
+    if (start > 0 && parts.back().starts_with(scheme) && part.find(':') == std::string::npos) {
+      parts.back() += ',' + part;
+    } else if (part.empty() && !addresses.empty()) {
+      invalid("one of the addresses in {} is empty", quote(addresses));
+    } else {
+      parts.push_back(part);
+    }
+    start = end + 1;
+  }
+  if (parts.size() > Limits::cluster_nodes) {
+    invalid("{} addresses are too many; the limit is {}", parts.size(), Limits::cluster_nodes);
+  }
+  std::vector<Route> routes;
+  for (const std::string& part : parts) routes.emplace_back(part, options);
+  return routes;
 }
 
 std::string Route::name() const {

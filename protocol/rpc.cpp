@@ -63,7 +63,8 @@ wire::Roost::Client Rpc::bootstrap() {
 
 kj::Promise<void> Rpc::share() {
   socket_.expect_descriptor();
-  return node_.shareRequest().send().ignoreResult().then([this] {
+  return node_.shareRequest().send().then([this](auto&& greeting) {
+    cluster_ = greeting.getCluster().cStr();
     return guarded([this]() -> kj::Promise<void> {
       const kj::AutoCloseFd file = socket_.take_descriptor();
       // None arrives through a forwarded socket. Chunks then travel as they do over TCP.
@@ -76,7 +77,7 @@ kj::Promise<void> Rpc::share() {
 kj::Promise<void> Rpc::login(const std::string& token) {
   auto request = node_.loginRequest();
   request.setToken({token.c_str(), token.size()});
-  return request.send().ignoreResult();
+  return request.send().then([this](auto&& greeting) { cluster_ = greeting.getCluster().cStr(); });
 }
 
 // Chunks are copied, never lent to a message, so that a caller who gives up has its memory back

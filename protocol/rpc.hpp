@@ -34,6 +34,8 @@ class Rpc {
   explicit Rpc(Transport transport);
 
   [[nodiscard]] wire::Roost::Client& node() { return node_; }
+  /// Empty for a lone node.
+  [[nodiscard]] const std::string& cluster() const { return cluster_; }
   [[nodiscard]] bool is_local() const { return socket_.is_local(); }
   [[nodiscard]] kj::Promise<void> ended() { return network_.onDisconnect(); }
   [[nodiscard]] kj::Promise<void> flushed() { return frames_.flushed(); }
@@ -75,6 +77,7 @@ class Rpc {
   capnp::RpcSystem<capnp::rpc::twoparty::VatId> system_;
   wire::Roost::Client node_;
   std::optional<Window> window_;
+  std::string cluster_;
   std::uint64_t next_upload_ = 0;
 
   // A chunk in flight has a lane, which is also its part of the window. Transfers take turns.

@@ -126,9 +126,12 @@ class Server {
  private:
   void serve() {
     kj::WaitScope scope(loop_.events());
-    Service service{loop_, gate_, Relay(client_.endpoint(), loop_),
+    Service service{loop_,
+                    gate_,
+                    Relay(client_.endpoint(), loop_),
                     TransferBudget(options_.transfer_bytes.value_or(usable_memory_bytes() / 2)),
-                    options_.transfer_idle};
+                    options_.transfer_idle,
+                    options_.cluster};
     {
       Sessions sessions(service);
       accept_until_stopped(service, sessions);

@@ -28,6 +28,8 @@ struct ServerOptions {
   Seconds login_time = Limits::login_time;
   Seconds transfer_idle = Limits::transfer_idle;
   Seconds shutdown_time = Limits::shutdown_time;
+  /// The id of the node's cluster, if it has one. Clients that are told so look for its members.
+  std::string cluster;
 };
 
 /// $XDG_RUNTIME_DIR/roost/roost.sock, or else roost-UID/roost.sock under $TMPDIR or /tmp.

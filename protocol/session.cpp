@@ -99,6 +99,10 @@ class Session final : public capnp::DynamicCapability::Server {
     } else if (method == "share") {
       share();
     }
+    if (method == "share" || method == "login") {
+      context.getResults(capnp::MessageSize{16, 0})
+          .set("cluster", capnp::Text::Reader(peer_->service.cluster.c_str()));
+    }
   }
 
   void need_local(const char* what) const {
