@@ -12,6 +12,7 @@
 #include "cli/output.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "node/advertise.hpp"
 #include "protocol/server.hpp"
 #include "protocol/token.hpp"
 
@@ -108,10 +109,12 @@ void run(const Common& common, const ServeArgs& args) {
   std::signal(SIGPIPE, SIG_IGN);
   allow_all_descriptors();
 
-  const ServerOptions options = server_options(common, args);
+  ServerOptions options = server_options(common, args);
   const std::string data = args.data.empty() ? default_data_folder() : args.data;
   const Client node = open_unless_ended(data, args.options, endings);
+  if (!args.options.join.empty()) options.cluster = node.nodes().cluster;
   const RpcServer server(node, options);
+  advertise(node, server, args.options);
   announce(common, node, server, data);
 
   int received = 0;
