@@ -5,6 +5,7 @@
 
 #include "actors/ticket.hpp"
 #include "cluster/catalog.hpp"
+#include "cluster/links/links.hpp"
 #include "cluster/naming.hpp"
 #include "cluster/order.hpp"
 #include "cluster/overview.hpp"
@@ -43,7 +44,7 @@ class Member::Impl {
       : settings_(std::move(settings)),
         view_(loop, settings_.cluster),
         parts_{loop,    etcd,   network, engine,   settings_, view_,   session_, peers_,
-               claims_, loads_, keeper_, catalog_, replicas_, reigns_, repairs_} {}
+               claims_, loads_, keeper_, catalog_, replicas_, reigns_, repairs_, links_} {}
 
   Later<Done> start() {
     Identity identity = co_await establish_identity(parts_);
@@ -76,6 +77,7 @@ class Member::Impl {
   }
 
   Session& session() { return session_; }
+  Parts& parts() { return parts_; }
 
   Later<Done> close() {
     is_leaving_ = true;
@@ -91,6 +93,7 @@ class Member::Impl {
     for (Pending& call : pending_) call.answer(closed());
     reigns_.end_all();
     claims_.end_all();
+    links_.close();
     parts_.network.close();
     parts_.etcd.close();
     parts_.loop.hurry();
@@ -186,6 +189,7 @@ class Member::Impl {
   Catalog catalog_{parts_};
   Replicas replicas_{parts_};
   Repairs repairs_{parts_};
+  Links links_{parts_};
   Overview overview_{parts_};
   Order order_{parts_.loop};
   std::list<Pending> pending_;
@@ -211,6 +215,10 @@ void Member::submit(Request request, Deadline deadline, std::uint64_t source, bo
 
 void Member::advertise(const std::string& address, const std::string& tcp_address) {
   impl_->session().advertise(address, tcp_address);
+}
+
+Parts& Member::parts() {
+  return impl_->parts();
 }
 
 Later<Done> Member::close() {

@@ -19,6 +19,8 @@ class Member {
   void submit(Request request, Deadline deadline, std::uint64_t source, bool may_be_overtaken,
               Callback done);
   void advertise(const std::string& address, const std::string& tcp_address);
+  /// For tests of one part.
+  Parts& parts();
   /// Gives what is pending a moment to end, and leaves the cluster.
   Later<Done> close();
 

@@ -21,6 +21,8 @@ inline constexpr Duration patience = 1s;
 /// For work that must be seen to its end.
 inline constexpr Duration a_long_time = 24h;
 
+class Gpus;
+
 struct Settings {
   std::string cluster;
   /// If empty, the one that the engine has had, else a new one.
@@ -31,6 +33,8 @@ struct Settings {
   Duration repair_after{};
   bool trusted_fabric = false;
   Log log;
+  /// If null, the real ones.
+  std::shared_ptr<Gpus> gpus;
 };
 
 class View;
@@ -43,6 +47,7 @@ class Catalog;
 class Replicas;
 class Reigns;
 class Repairs;
+class Links;
 
 struct Parts {
   Loop& loop;
@@ -60,6 +65,7 @@ struct Parts {
   Replicas& replicas;
   Reigns& reigns;
   Repairs& repairs;
+  Links& links;
   /// Those that the parts count themselves.
   NodeStats counts;
   /// Once it is set, every wait ends at once, and no flow may try again.
