@@ -252,9 +252,9 @@ Routine finish(Work work, const DeviceTraits& device) {
     Draft::Call& call = work.draft.calls[i];
     std::size_t written_bytes = 0;
     for (const auto [block, offset_bytes, is_written] : call.arguments) {
-      routine.arguments.push_back(block < 0 ? Routine::Argument{Routine::null_base}
-                                            : places[block]);
-      routine.arguments.back().offset_bytes += offset_bytes;
+      const auto place = block < 0 ? Routine::Argument{Routine::null_base} : places[block];
+      routine.arguments.push_back(
+          {place.base, place.offset_bytes + offset_bytes, block, is_written});
       if (is_written) written_bytes = std::max(written_bytes, work.draft.blocks[block].bytes);
     }
     Summary& summary = work.summaries[i];

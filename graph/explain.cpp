@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/step_sources.hpp"
 #include "core/text.hpp"
 #include "device/chain.hpp"
 
@@ -45,6 +46,84 @@ void add_rings(Explanation& explanation, const Routine::Call& call, const Progra
   }
 }
 
+/// Follows values from the steps that write them to those that read them.
+class Flows {
+ public:
+  explicit Flows(std::vector<StepInfo>& steps) : steps_(steps) {}
+
+  // Each of these is told of the step that was added last.
+
+  void reads(std::size_t feed, const std::vector<std::size_t>& devices) {
+    StepNumbers sources;
+    for (const std::size_t device : devices) add_sources(sources, feed, device);
+    note_sources(steps_.back(), sources);
+  }
+
+  void downloads(std::size_t feed) { note_sources(steps_.back(), makers_[feed]); }
+
+  void moves(std::size_t feed, std::size_t to) {
+    note_sources(steps_.back(), makers_[feed]);
+    transfers_[{feed, to}] = steps_.size();
+  }
+
+  void makes(std::size_t feed) { add_writer(makers_[feed]); }
+
+  void calls(const Stage& stage, std::span<const Routine::Argument> arguments) {
+    const std::vector<std::size_t>& inputs = stage.routine.inputs;
+    StepNumbers sources;
+    for (const Routine::Argument& argument : arguments) {
+      if (argument.block < 0) continue;
+      // Negative for the bases before the inputs.
+      const std::int64_t place = argument.base - Routine::first_input_base;
+      StepNumbers& writers = writers_[{&stage, argument.block}];
+      if (!argument.is_written || steps_.back().kind == "scatter") {
+        sources.insert(writers.begin(), writers.end());
+      }
+      if (argument.is_written) add_writer(writers);
+      if (place >= std::ssize(inputs)) {
+        if (argument.is_written) makes(stage.outputs[place - inputs.size()]);
+      } else if (place >= 0) {
+        add_input(sources, stage, inputs[place]);
+      }
+    }
+    sources.erase(steps_.size());
+    note_sources(steps_.back(), sources);
+  }
+
+  [[nodiscard]] bool has_moved(std::size_t feed, std::size_t to) const {
+    return transfers_.contains({feed, to});
+  }
+
+ private:
+  // Thousands of steps may each write a part of a value that thousands read.
+  static constexpr std::size_t most_writers = 64;
+
+  void add_writer(StepNumbers& writers) const {
+    if (writers.size() < most_writers) writers.insert(steps_.size());
+  }
+
+  void add_input(StepNumbers& sources, const Stage& stage, std::size_t input) {
+    const auto recipe = stage.recipes.find(input);
+    if (recipe == stage.recipes.end()) return add_sources(sources, input, stage.device);
+    for (const std::size_t feed : recipe->second.routine.inputs) {
+      add_sources(sources, feed, stage.device);
+    }
+  }
+
+  void add_sources(StepNumbers& sources, std::size_t feed, std::size_t device) {
+    if (has_moved(feed, device)) {
+      sources.insert(transfers_[{feed, device}]);
+    } else {
+      sources.insert(makers_[feed].begin(), makers_[feed].end());
+    }
+  }
+
+  std::vector<StepInfo>& steps_;
+  std::map<std::size_t, StepNumbers> makers_;                             // By feed.
+  std::map<std::pair<std::size_t, std::size_t>, std::size_t> transfers_;  // By feed and device.
+  std::map<std::pair<const Stage*, std::int32_t>, StepNumbers> writers_;  // By block.
+};
+
 std::string size_text(std::uint64_t bytes) {
   if (bytes < 10'000) return fmt::format("{} B", bytes);
   const auto kilobytes = static_cast<double>(bytes) / 1e3;
@@ -72,11 +151,11 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
                    const Program& program, const Situation& situation,
                    const Runtime::Caches& caches) {
   const auto name_of = [&](std::size_t device) { return caches.stores[device]->name(); };
-  std::set<std::pair<std::size_t, std::size_t>> moved;
+  Flows flows(explanation.steps);
   const auto add_transfers = [&](const Stage& stage, std::size_t to) {
     for (const std::size_t index : stage.reads) {
       const Feed& feed = situation.feed(index);
-      if (!feed.device || feed.device == to || !moved.emplace(index, to).second) continue;
+      if (!feed.device || feed.device == to || flows.has_moved(index, to)) continue;
       explanation.steps.push_back(
           {"transfer",
            name_of(to),
@@ -85,6 +164,7 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
                        name_of(*feed.device), feed.is_stored ? ", once" : ""),
            1,
            feed.bytes()});
+      flows.moves(index, to);
     }
   };
   const std::set results(plan.outputs.begin(), plan.outputs.end());
@@ -97,13 +177,15 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
                              : std::optional(timings[index][call] * stage.slicing.count());
     };
     if (stage.table) {
-      for (const std::size_t device : situation.tables.at(*stage.table).devices)
-        add_transfers(stage, device);
+      const std::vector<std::size_t>& devices = situation.tables.at(*stage.table).devices;
+      for (const std::size_t device : devices) add_transfers(stage, device);
       const Feed& ids = situation.feed(stage.outputs[0]);
       explanation.steps.push_back(
           {"search", name_of(stage.device), names_of(program, {stage.origin}),
            fmt::format("{} in {}", to_string(ids.shape), quote(*stage.table)), 1,
            ids.bytes() / 2 * 3, seconds(0)});
+      flows.reads(stage.reads[0], devices);
+      for (const std::size_t output : stage.outputs) flows.makes(output);
       continue;
     }
     add_transfers(stage, stage.device);
@@ -115,6 +197,7 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
                                                stage.slicing.count(), stage.slicing.each)});
     }
     std::size_t ring_bytes = 0;
+    std::span<const Routine::Argument> arguments = stage.routine.arguments;
     for (std::size_t i = 0; i < stage.routine.calls.size(); ++i) {
       const Routine::Call& call = stage.routine.calls[i];
       const std::string& how = call.kernel->description;
@@ -122,6 +205,8 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
           {std::string(call.kind), name_of(stage.device), names_of(program, call.origins),
            how.empty() ? call.detail : fmt::format("{} ({})", call.detail, how), call.arguments,
            call.written_bytes, seconds(i)});
+      flows.calls(stage, arguments.first(call.arguments));
+      arguments = arguments.subspan(call.arguments);
       if (!call.chain) continue;
       add_rings(explanation, call, program);
       ring_bytes = std::max(ring_bytes, call.kernel->workspace_bytes);
@@ -139,6 +224,7 @@ void describe_plan(Explanation& explanation, const Plan& plan, const Timings& ti
     explanation.steps.push_back({"wait", "host", names_of(program, {plan.broken->question.first}),
                                  "a shape depends on data", 1,
                                  situation.feed(plan.outputs[0]).bytes()});
+    flows.downloads(plan.outputs[0]);
   }
 }
 

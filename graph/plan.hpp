@@ -15,6 +15,9 @@ struct Routine {
   struct Argument {
     std::int32_t base;
     std::size_t offset_bytes;
+    // For `explain`. Unlike an address, a block is not used again for another value.
+    std::int32_t block = -1;
+    bool is_written = false;
   };
 
   struct Call {

@@ -206,7 +206,7 @@ void Workbench::launch(std::size_t index, const Routine& routine, const Held& li
   for (const Held& operand : operands) bases.push_back(operand.get());
   std::vector<void*> addresses;
   addresses.reserve(routine.arguments.size());
-  for (const auto [base, offset_bytes] : routine.arguments) {
+  for (const auto& [base, offset_bytes, block, is_written] : routine.arguments) {
     addresses.push_back(base < 0 ? nullptr : const_cast<std::byte*>(bases[base]) + offset_bytes);
   }
   std::vector<kernel::Launch> launches;
