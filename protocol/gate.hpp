@@ -50,6 +50,8 @@ class Gate {
 
   Gate(std::string_view token, Seconds login_time, Capacity capacity);
 
+  [[nodiscard]] std::size_t admitted() const { return admitted_; }
+
  private:
   using Digest = std::array<unsigned char, 32>;
   static Digest digest(std::string_view token);

@@ -7,6 +7,7 @@
 
 #include "protocol/frames.hpp"
 #include "protocol/gate.hpp"
+#include "protocol/monitor.hpp"
 #include "protocol/relay.hpp"
 #include "protocol/transfers.hpp"
 #include "protocol/window.hpp"
@@ -23,6 +24,7 @@ struct Service {
   TransferBudget budget;
   Seconds transfer_idle;
   std::string cluster;
+  Monitor monitor;
   std::unordered_set<const Peer*> peers;
 };
 

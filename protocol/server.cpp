@@ -11,6 +11,7 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "core/threads.hpp"
+#include "protocol/http/connection.hpp"
 #include "protocol/session.hpp"
 #include "protocol/tcp_socket.hpp"
 #include "protocol/token.hpp"
@@ -49,15 +50,20 @@ struct TcpPort {
   HostPort address;
   std::optional<Tls> tls;
   kj::AutoCloseFd listener;
+
+  [[nodiscard]] bool is_open() const { return listener.get() >= 0; }
+  [[nodiscard]] const Tls* tls_or_null() const { return tls ? &*tls : nullptr; }
+  [[nodiscard]] std::string text() const { return address.host.empty() ? "" : address.text(); }
 };
 
-TcpPort open_port(const ServerOptions& options) {
+TcpPort open_port(const ServerOptions& options, const std::string& address) {
   TcpPort port;
-  if (options.listen.empty()) {
-    if (options.tls_cert.empty() && options.tls_key.empty()) return port;
-    invalid("TLS is for TCP clients; pass --listen HOST:PORT too, or no certificate and key");
+  const bool has_tls = !options.tls_cert.empty() || !options.tls_key.empty();
+  if (has_tls && options.listen.empty() && options.http.empty()) {
+    invalid("TLS is for TCP clients; pass --listen or --http too, or no certificate and key");
   }
-  port.address = HostPort::parse(options.listen);
+  if (address.empty()) return port;
+  port.address = HostPort::parse(address);
   check_safety(options, port.address);
   if (!options.tls_cert.empty()) port.tls = Tls::server(options.tls_cert, options.tls_key);
   port.listener = listen_tcp(port.address);
@@ -72,8 +78,10 @@ class Sessions final : kj::TaskSet::ErrorHandler {
  public:
   explicit Sessions(Service& service) : service_(service), tasks_(*this) {}
 
+  using Serve = std::function<kj::Promise<void>(kj::AutoCloseFd)>;
+
   /// Accepts connections for as long as the result is kept.
-  kj::Promise<void> accept(int listener, Watch& watch, const Tls* tls) {
+  kj::Promise<void> accept(int listener, Watch& watch, const Serve& serve) {
     kj::AutoCloseFd socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     // One at a time, so that a flood leaves turns for the others; and after a pause, if the process
     // is out of descriptors.
@@ -81,9 +89,9 @@ class Sessions final : kj::TaskSet::ErrorHandler {
                 : errno == EAGAIN                          ? watch.readable()
                                   : service_.loop.after(std::chrono::milliseconds(20));
     if (socket.get() >= 0) {
-      tasks_.add(kj::evalNow([&] { return serve_session(service_, kj::mv(socket), tls); }));
+      tasks_.add(kj::evalNow([&] { return serve(kj::mv(socket)); }));
     }
-    return next.then([=, this, &watch] { return accept(listener, watch, tls); });
+    return next.then([=, this, &watch] { return accept(listener, watch, serve); });
   }
 
  private:
@@ -102,11 +110,13 @@ class Server {
       : client_(std::move(client)),
         options_(options),
         path_(socket_path(options)),
-        port_(open_port(options)),
+        port_(open_port(options, options.listen)),
+        http_port_(open_port(options, options.http)),
         listener_(std::in_place, path_),
         local_watch_(std::in_place, loop_, listener_->fd()),
         gate_(trim_token(options.token), options.login_time, Capacity::up_to(options.connections)) {
-    if (port_.listener.get() >= 0) port_watch_.emplace(loop_, port_.listener.get());
+    if (port_.is_open()) port_watch_.emplace(loop_, port_.listener.get());
+    if (http_port_.is_open()) http_watch_.emplace(loop_, http_port_.listener.get());
     thread_ = start_thread("roost-server", [this] { serve(); });
   }
   Server(const Server&) = delete;
@@ -119,9 +129,8 @@ class Server {
   }
 
   [[nodiscard]] std::string address() const { return "unix:" + path_; }
-  [[nodiscard]] std::string tcp_address() const {
-    return options_.listen.empty() ? "" : port_.address.text();
-  }
+  [[nodiscard]] std::string tcp_address() const { return port_.text(); }
+  [[nodiscard]] std::string http_address() const { return http_port_.text(); }
 
  private:
   void serve() {
@@ -131,21 +140,32 @@ class Server {
                     Relay(client_.endpoint(), loop_),
                     TransferBudget(options_.transfer_bytes.value_or(usable_memory_bytes() / 2)),
                     options_.transfer_idle,
-                    options_.cluster};
+                    options_.cluster,
+                    Monitor(options_.log)};
     {
+      http::Site site(service);
       Sessions sessions(service);
-      accept_until_stopped(service, sessions);
-      finish_work(service);
+      accept_until_stopped(service, site, sessions);
+      finish_work(service, site);
     }
     scope.cancelAllDetached();  // Calls in progress outlive their connections.
   }
 
-  void accept_until_stopped(Service& service, Sessions& sessions) {
-    auto accepting = sessions.accept(listener_->fd(), *local_watch_, nullptr);
-    if (port_watch_) {
-      const Tls* tls = port_.tls ? &*port_.tls : nullptr;
-      accepting = accepting.exclusiveJoin(sessions.accept(port_.listener.get(), *port_watch_, tls));
-    }
+  void accept_until_stopped(Service& service, http::Site& site, Sessions& sessions) {
+    auto accepting = sessions.accept(listener_->fd(), *local_watch_, [&](kj::AutoCloseFd socket) {
+      return serve_session(service, kj::mv(socket), nullptr);
+    });
+    const auto accept = [&](TcpPort& port, std::optional<Watch>& watch,
+                            const Sessions::Serve& how) {
+      if (!watch) return;
+      accepting = accepting.exclusiveJoin(sessions.accept(port.listener.get(), *watch, how));
+    };
+    accept(port_, port_watch_, [&](kj::AutoCloseFd socket) {
+      return serve_session(service, kj::mv(socket), port_.tls_or_null());
+    });
+    accept(http_port_, http_watch_, [&](kj::AutoCloseFd socket) {
+      return http::serve_connection(site, kj::mv(socket), http_port_.tls_or_null());
+    });
     accepting = accepting.eagerlyEvaluate(nullptr);
     while (!stopping_) turn(service, Deadline::max());
     accepting = nullptr;
@@ -153,13 +173,16 @@ class Server {
     listener_.reset();
     port_watch_.reset();
     port_.listener = nullptr;
+    http_watch_.reset();
+    http_port_.listener = nullptr;
   }
 
-  void finish_work(Service& service) {
+  void finish_work(Service& service, const http::Site& site) {
     const Deadline until = deadline_after(options_.shutdown_time);
     service.relay.stop();
     loop_.run();
-    while (!(service.relay.idle() && std::ranges::all_of(service.peers, &Peer::served)) &&
+    while (!(service.relay.idle() && site.unanswered == 0 &&
+             std::ranges::all_of(service.peers, &Peer::served)) &&
            Deadline::clock::now() < until) {
       // No event tells that a TCP client has acknowledged its last bytes.
       turn(service, deadline_after(std::chrono::milliseconds(10)));
@@ -176,10 +199,12 @@ class Server {
   ServerOptions options_;
   std::string path_;
   TcpPort port_;
+  TcpPort http_port_;
   std::optional<UnixListener> listener_;
   Loop loop_;
   std::optional<Watch> local_watch_;
   std::optional<Watch> port_watch_;
+  std::optional<Watch> http_watch_;
   Gate gate_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
@@ -188,7 +213,8 @@ class Server {
 }  // namespace protocol
 
 void check_server_options(const ServerOptions& options) {
-  protocol::open_port(options);
+  const protocol::TcpPort taken = protocol::open_port(options, options.listen);
+  protocol::open_port(options, options.http);
   protocol::check_socket_is_free(protocol::socket_path(options));
   protocol::Capacity::up_to(options.connections);
 }
@@ -208,6 +234,10 @@ std::string RpcServer::address() const {
 
 std::string RpcServer::tcp_address() const {
   return impl_->tcp_address();
+}
+
+std::string RpcServer::http_address() const {
+  return impl_->http_address();
 }
 
 }  // namespace roost

@@ -1,4 +1,4 @@
-// Serves any `Client` to other processes, by the protocol in roost.capnp.
+// Serves any `Client` to other processes, by the protocol in roost.capnp and over HTTP.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "core/log.hpp"
 #include "roost/client.hpp"
 
 namespace roost {
@@ -16,6 +17,8 @@ struct ServerOptions {
   /// "HOST:PORT" to listen on as well; port 0 picks a free one. It needs `token`, and any address
   /// but loopback needs TLS.
   std::string listen;
+  /// Likewise for the KServe v2 protocol and metrics. The options below hold for both ports.
+  std::string http;
   /// The secret that TCP clients present.
   std::string token;
   /// Paths of PEM files: the certificate followed by its chain, and its private key.
@@ -30,6 +33,8 @@ struct ServerOptions {
   Seconds shutdown_time = Limits::shutdown_time;
   /// The id of the node's cluster, if it has one. Clients that are told so look for its members.
   std::string cluster;
+  /// Is told of refused clients, overload and faults.
+  Log log;
 };
 
 /// $XDG_RUNTIME_DIR/roost/roost.sock, or else roost-UID/roost.sock under $TMPDIR or /tmp.
@@ -57,6 +62,8 @@ class RpcServer {
 
   /// "HOST:PORT", with the port that was picked; empty without `listen`.
   [[nodiscard]] std::string tcp_address() const;
+  /// Likewise for `http`.
+  [[nodiscard]] std::string http_address() const;
 
  private:
   class Impl;

@@ -43,6 +43,11 @@ bool timed_out(const Reply& reply) {
   return error != nullptr && error->kind() == ErrorKind::timeout;
 }
 
+void refuse(Peer& peer, const Error& error) {
+  peer.refusal = error;
+  peer.service.monitor.refused("rpc", peer.socket.fd(), error);
+}
+
 // Lets the peer in; or makes what `admit` throws the answer to all its calls, so that a connection
 // gets one guess.
 template <class Admit>
@@ -51,7 +56,7 @@ void try_to_admit(Peer& peer, Admit admit) {
     admit();
     peer.frames.trust();
   } catch (const Error& error) {
-    peer.refusal = error;
+    refuse(peer, error);
   }
 }
 
@@ -68,7 +73,7 @@ class Session final : public capnp::DynamicCapability::Server {
       if (name == "login") login(context.getParams().as<wire::Connection::LoginParams>());
       if (peer_->refusal) throw Error(*peer_->refusal);
       if (!peer_->pass->admitted()) fail(ErrorKind::denied, "call `login` with the token first");
-      if (method.getContainingInterface() == getSchema()) return request(method, context);
+      if (method.getContainingInterface() == getSchema()) return measure(method, context);
       if (name == "findGpu") return find_gpu(context);
       housekeep(name, context);
       return kj::READY_NOW;
@@ -146,7 +151,34 @@ class Session final : public capnp::DynamicCapability::Server {
          gpu);
   }
 
-  kj::Promise<void> request(capnp::InterfaceSchema::Method method, Context context) {
+  kj::Promise<void> measure(capnp::InterfaceSchema::Method method, Context context) {
+    const Deadline start = Deadline::clock::now();
+    const auto conclude =
+        [this, start, name = method.getProto().getName()](const Error* error) -> kj::Promise<void> {
+      peer_->service.monitor.answered({{name.cStr(), name.size()}, "rpc"}, start, error);
+      if (error != nullptr) return to_exception(*error);
+      return kj::READY_NOW;
+    };
+    const auto conclude_thrown = [conclude] {
+      const Error error = current_message_error();
+      return conclude(&error);
+    };
+    try {
+      return request(method, context).then([=, this](kj::Own<Reply> reply) mutable {
+        if (const auto* error = std::get_if<Error>(reply.get())) return conclude(error);
+        try {
+          if (!peer_->ended) answer(peer_, std::move(*reply), context.getResults(small_message));
+        } catch (...) {
+          return conclude_thrown();
+        }
+        return conclude(nullptr);
+      });
+    } catch (...) {
+      return conclude_thrown();
+    }
+  }
+
+  Relay::Answer request(capnp::InterfaceSchema::Method method, Context context) {
     kj::Vector<kj::Promise<void>> unmapped;
     const auto take = [&](DynamicStruct::Reader holder) {
       if (!holder.has("upload")) invalid("a request cannot hold a download");
@@ -176,14 +208,7 @@ class Session final : public capnp::DynamicCapability::Server {
             return kj::mv(reply);
           });
     }
-    return answered.then([this, context](kj::Own<Reply> reply) mutable -> kj::Promise<void> {
-      if (const auto* error = std::get_if<Error>(reply.get())) return to_exception(*error);
-      if (peer_->ended) return kj::READY_NOW;
-      return guarded([&]() -> kj::Promise<void> {
-        answer(peer_, std::move(*reply), context.getResults(small_message));
-        return kj::READY_NOW;
-      });
-    });
+    return answered;
   }
 
   // No two live sessions have the same address, in this server or in any other of the node's.
@@ -244,17 +269,16 @@ class Connection {
   capnp::RpcSystem<capnp::rpc::twoparty::VatId> rpc_;
 };
 
+}  // namespace
+
 kj::Promise<Transport> open_transport(kj::Own<SocketStream> socket, const Tls* tls) {
   SocketStream& plain = *socket;
   if (tls == nullptr) return Transport{plain, kj::mv(socket)};
-  // A client that does not speak TLS is told so in a way that it understands.
   return plain.peek().then([tls, socket = kj::mv(socket)](int byte) mutable {
     return byte == Tls::first_byte ? tls->accept(kj::mv(socket))
                                    : open_transport(kj::mv(socket), nullptr);
   });
 }
-
-}  // namespace
 
 kj::Promise<void> serve_session(Service& service, kj::AutoCloseFd socket, const Tls* tls) {
   auto stream = kj::heap<SocketStream>(service.loop, kj::mv(socket));
@@ -265,9 +289,9 @@ kj::Promise<void> serve_session(Service& service, kj::AutoCloseFd socket, const 
         auto peer = std::make_shared<Peer>(service, kj::mv(transport), std::move(pass));
         peer->frames.distrust();
         if (tls != nullptr && in_clear) {
-          peer->refusal.emplace(ErrorKind::denied,
-                                "this port needs TLS; give the authority of its certificate as "
-                                "`ca` (--ca, ROOST_CA)");
+          refuse(*peer, {ErrorKind::denied,
+                         "this port needs TLS; give the authority of its certificate as "
+                         "`ca` (--ca, ROOST_CA)"});
         }
         // Only this user can open the socket's file.
         if (peer->socket.is_local()) try_to_admit(*peer, [&] { peer->pass->admit(); });

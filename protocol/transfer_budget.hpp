@@ -11,13 +11,14 @@
 
 namespace roost::protocol {
 
+/// Copies share one account, and any thread may use one.
 class TransferBudget {
  public:
   explicit TransferBudget(std::uint64_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
   /// Room for an upload. Its pages are untouched, so they take memory only as chunks arrive.
   Tensor allocate(std::uint64_t bytes) {
-    check(bytes);
+    check(bytes, *used_bytes_);
     return hold(Tensor(DType::uint8, {static_cast<std::int64_t>(bytes)}));
   }
 
@@ -29,18 +30,22 @@ class TransferBudget {
 
   /// Counts `bytes` as used until the result is dropped, on whichever thread.
   std::shared_ptr<void> charge(std::uint64_t bytes) {
-    check(bytes);
-    *used_bytes_ += bytes;
+    std::uint64_t before = *used_bytes_;
+    do {
+      check(bytes, before);
+    } while (!used_bytes_->compare_exchange_weak(before, before + bytes));
     return {nullptr, [used = used_bytes_, bytes](void*) { *used -= bytes; }};
   }
 
+  [[nodiscard]] std::uint64_t used_bytes() const { return *used_bytes_; }
+
  private:
-  void check(std::uint64_t bytes) const {
+  void check(std::uint64_t bytes, std::uint64_t used) const {
     if (bytes > limit_bytes_) {
       fail(ErrorKind::exhausted, "a transfer of {} bytes is more than the server's limit of {}",
            bytes, limit_bytes_);
     }
-    if (const std::uint64_t used = *used_bytes_; bytes > limit_bytes_ - used) {
+    if (bytes > limit_bytes_ - used) {
       fail(ErrorKind::overloaded, "a transfer needs {} bytes, and others hold {} of {}", bytes,
            used, limit_bytes_);
     }

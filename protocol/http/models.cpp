@@ -1,0 +1,70 @@
+// Looks models up, and remembers them briefly.
+#include "protocol/http/models.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "protocol/http/names.hpp"
+#include "protocol/http/promises.hpp"
+
+namespace roost::protocol::http {
+namespace {
+
+constexpr std::chrono::seconds memory_time(1);
+constexpr std::size_t most_remembered = 1024;
+
+Model choose_version(const ModelName& wanted, const std::string& prefix, const Strings& names) {
+  std::set<std::uint64_t> numbers;
+  for (const std::string_view name : names) {
+    if (const auto number = parse_version(name.substr(prefix.size()))) numbers.insert(*number);
+  }
+  Model model{.name = wanted.name, .graph = wanted.name};
+  for (const std::uint64_t number : numbers) model.versions.push_back(std::to_string(number));
+  if (numbers.empty()) model.versions.emplace_back("1");
+  model.version = wanted.version.empty() ? model.versions.back() : wanted.version;
+  if (std::ranges::find(model.versions, model.version) == model.versions.end()) {
+    fail(ErrorKind::not_found, "there is no version {} of a model {}", quote(wanted.version),
+         quote(wanted.name));
+  }
+  if (!numbers.empty() && !wanted.version.empty()) model.graph = prefix + wanted.version;
+  return model;
+}
+
+}  // namespace
+
+kj::Promise<SharedModel> Models::find(const ModelName& wanted) {
+  check_name("model", wanted.name);
+  const std::string prefix = wanted.name + std::string(versions_infix);
+  const Deadline deadline = deadline_after(Limits::default_timeout);
+  recent_.erase(wanted);
+  return and_then(ask(relay_, List{prefix}, deadline), [=, this](const Names& found) {
+    return describe(wanted, choose_version(wanted, prefix, found.names), deadline);
+  });
+}
+
+kj::Promise<SharedModel> Models::describe(const ModelName& wanted, Model model, Deadline deadline) {
+  auto described = ask(relay_, Info{model.graph}, deadline);
+  return and_then(kj::mv(described),
+                  [this, wanted,
+                   model = std::move(model)](ObjectInfo info) mutable -> kj::Promise<SharedModel> {
+                    if (!info.graph) {
+                      fail(ErrorKind::not_found, "{} is a {}, not a model", quote(model.graph),
+                           to_string(info.kind));
+                    }
+                    model.info = std::move(*info.graph);
+                    SharedModel shared = std::make_shared<const Model>(std::move(model));
+                    if (recent_.size() >= most_remembered) recent_.clear();
+                    recent_[wanted] = {shared, deadline_after(memory_time)};
+                    return shared;
+                  });
+}
+
+kj::Promise<SharedModel> Models::recall(const ModelName& wanted) {
+  const auto found = recent_.find(wanted);
+  if (found == recent_.end() || found->second.expiry < Deadline::clock::now()) return find(wanted);
+  return SharedModel(found->second.model);
+}
+
+}  // namespace roost::protocol::http

@@ -1,0 +1,52 @@
+// Finds the stored graph that a model's name and version stand for.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "protocol/relay.hpp"
+
+namespace roost::protocol::http {
+
+struct ModelName {
+  std::string name;
+  std::string version;  ///< Empty for the highest.
+
+  auto operator<=>(const ModelName&) const = default;
+};
+
+struct Model {
+  std::string name;
+  std::string version;
+  Strings versions;   ///< All that it has, in order.
+  std::string graph;  ///< The name to run.
+  GraphInfo info;
+};
+
+using SharedModel = std::shared_ptr<const Model>;
+
+class Models {
+ public:
+  explicit Models(Relay& relay) : relay_(relay) {}
+
+  /// Asks the node. Fails with `not_found`, also if the name is not a graph's.
+  kj::Promise<SharedModel> find(const ModelName& wanted);
+
+  /// As `find`, or its answer of up to a second ago, so that an inference is one request to the
+  /// node. The name of the graph is bound anew by each run all the same.
+  kj::Promise<SharedModel> recall(const ModelName& wanted);
+
+ private:
+  struct Entry {
+    SharedModel model;
+    Deadline expiry;
+  };
+
+  kj::Promise<SharedModel> describe(const ModelName& wanted, Model model, Deadline deadline);
+
+  Relay& relay_;
+  std::map<ModelName, Entry> recent_;
+};
+
+}  // namespace roost::protocol::http
