@@ -1,11 +1,13 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(roost_cli ${sources})
 set_target_properties(roost_cli PROPERTIES OUTPUT_NAME roost)
 target_compile_definitions(roost_cli PRIVATE ROOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(roost_cli PRIVATE roost_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(roost_cli PRIVATE roost_triton spdlog::spdlog)
 # A server's threads free each other's small blocks all day, which glibc's malloc is slow at. The
 # library leaves the choice to its host.
 find_package(PkgConfig REQUIRED)

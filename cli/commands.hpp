@@ -27,6 +27,10 @@ struct SelectionArgs {
 struct ServeArgs {
   std::string socket;
   std::string listen;
+  std::string http;
+  std::string models;
+  std::string log_format = "text";
+  std::string log_level = "info";
   std::string tls_cert;
   std::string tls_key;
   std::string data;
@@ -110,6 +114,12 @@ struct RunArgs {
 struct ExplainArgs {
   GraphArgs run;
   bool profile = false;
+  bool dot = false;
+};
+
+struct TopArgs {
+  bool once = false;
+  std::optional<double> interval_seconds;
 };
 
 struct BackupArgs {
@@ -125,6 +135,7 @@ void run(const Common& common, const LoadArgs& args);
 void run(const Common& common, const SearchArgs& args);
 void run(const Common& common, const RunArgs& args);
 void run(const Common& common, const ExplainArgs& args);
+void run(const Common& common, const TopArgs& args);
 void run(const Common& common, const BackupArgs& args);
 
 }  // namespace roost::cli

@@ -113,9 +113,11 @@ void add_graphs(CLI::App& app, const Common& common) {
 
   Command<ExplainArgs> explain(app, common, "explain", "Show the kernels and memory of a run",
                                "  roost explain model.onnx x=x.npy\n"
-                               "  roost explain encoder input_ids=ids.npy --profile");
+                               "  roost explain encoder input_ids=ids.npy --profile\n"
+                               "  roost explain model.onnx x=x.npy --dot | dot -Tsvg > plan.svg");
   explain.graph(explain->run);
   explain.flag("--profile", explain->profile, "Also run it, and time each step");
+  explain.flag("--dot", explain->dot, "Print a picture of it, for Graphviz");
 }
 
 int parse_and_run(Common& common, int argc, char** argv) {

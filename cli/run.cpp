@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "cli/access.hpp"
+#include "cli/dot.hpp"
 #include "cli/file.hpp"
 #include "cli/graphs.hpp"
 #include "cli/npy.hpp"
@@ -166,6 +167,10 @@ void run(const Common& common, const RunArgs& args) {
 void run(const Common& common, const ExplainArgs& args) {
   const Client client = connect(common);
   const Explanation plan = client.call(Explain{read_run(args.run), args.profile});
+  if (args.dot) {
+    const std::string picture = to_dot(plan);
+    return print_result(common, {{"dot", picture}}, picture);
+  }
   Json steps = Json::array();
   for (const StepInfo& step : plan.steps) {
     steps.push_back({{"kind", step.kind},

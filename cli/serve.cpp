@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -9,10 +10,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
+#include "cli/logging.hpp"
+#include "cli/models.hpp"
 #include "cli/output.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "node/advertise.hpp"
+#include "node/open.hpp"
 #include "protocol/server.hpp"
 #include "protocol/token.hpp"
 
@@ -36,10 +40,11 @@ std::string socket_path(const Common& common, const ServeArgs& args) {
 ServerOptions server_options(const Common& common, const ServeArgs& args) {
   ServerOptions options{.socket = socket_path(common, args)};
   options.listen = args.listen;
+  options.http = args.http;
   options.tls_cert = args.tls_cert;
   options.tls_key = args.tls_key;
   // Without a listener, ROOST_TOKEN is there for reaching some other node.
-  if (!args.listen.empty() || !common.token_file.empty()) {
+  if (!args.listen.empty() || !args.http.empty() || !common.token_file.empty()) {
     options.token = protocol::find_token(read_token_file(common));
   }
   check_server_options(options);
@@ -64,19 +69,19 @@ std::string default_data_folder() {
 }
 
 // Loading can take minutes and is safe to abandon, so a signal does not wait for it.
-Client open_unless_ended(const std::string& data, const OpenOptions& options,
+Client open_unless_ended(const std::function<Client()>& open, const Log& log,
                          const sigset_t& endings) {
-  auto node = std::async(std::launch::async, [&] { return open(data, options); });
+  auto node = std::async(std::launch::async, open);
   for (int ticks = 1; node.wait_for(Seconds(0.1)) == std::future_status::timeout; ++ticks) {
     const timespec no_wait{};
     if (sigtimedwait(&endings, nullptr, &no_wait) > 0) std::_Exit(0);
-    if (ticks == 20) print_note("still opening " + printable(data));
+    if (ticks == 20) log.info("still_loading");
   }
   return node.get();
 }
 
 void announce(const Common& common, const Client& node, const RpcServer& server,
-              const std::string& data) {
+              const std::string& data, const Log& log) {
   Strings names;
   Strings descriptions;
   for (const DeviceStats& device : node.stats().devices) {
@@ -84,8 +89,11 @@ void announce(const Common& common, const Client& node, const RpcServer& server,
     descriptions.push_back(fmt::format("{} ({})", device.name, device.description));
   }
   const bool durable = data != ":memory:";
-  print_note(durable ? "data is kept in " + printable(data)
-                     : "data is kept in memory only, and is lost when this server stops");
+  if (!durable) {
+    log.warn("not_durable",
+             {{"message", "data is kept in memory only, and is lost when this server stops"}});
+  }
+  log.info("listening", {{"protocol", "rpc"}, {"address", server.address()}});
   Json json{
       {"address", server.address()}, {"devices", names}, {"durable", durable}, {"data", data}};
   std::string text =
@@ -93,7 +101,14 @@ void announce(const Common& common, const Client& node, const RpcServer& server,
   if (const std::string tcp = server.tcp_address(); !tcp.empty()) {
     json["tcp_address"] = tcp;
     text += " and tcp:" + printable(tcp);
+    log.info("listening", {{"protocol", "rpc"}, {"address", tcp}});
   }
+  if (const std::string http = server.http_address(); !http.empty()) {
+    json["http_address"] = http;
+    text += " and http:" + printable(http);
+    log.info("listening", {{"protocol", "http"}, {"address", http}});
+  }
+  log.info("started", {{"devices", fmt::to_string(fmt::join(names, ","))}});
   print_result(common, json, text);
 }
 
@@ -110,17 +125,32 @@ void run(const Common& common, const ServeArgs& args) {
   allow_all_descriptors();
 
   ServerOptions options = server_options(common, args);
+  std::optional<Repository> models;
+  if (!args.models.empty()) models.emplace(args.models);
   const std::string data = args.data.empty() ? default_data_folder() : args.data;
-  const Client node = open_unless_ended(data, args.options, endings);
-  if (!args.options.join.empty()) options.cluster = node.nodes().cluster;
-  const RpcServer server(node, options);
-  advertise(node, server, args.options);
-  announce(common, node, server, data);
+  const Log::Sink sink = stderr_sink(args.log_format, args.log_level);
+  const Log log(sink);
+  options.log = Log(limit_rate(sink));
+  log.info("starting", {{"version", ROOST_VERSION}, {"pid", getpid()}, {"data", data}});
+  const auto load = [&] {
+    Client node = open(data, args.options, options.log);
+    if (models) models->load(node, log);
+    return node;
+  };
+  {
+    const Client node = open_unless_ended(load, log, endings);
+    if (!args.options.join.empty()) options.cluster = node.nodes().cluster;
+    const RpcServer server(node, options);
+    advertise(node, server, args.options);
+    announce(common, node, server, data, log);
 
-  int received = 0;
-  sigwait(&endings, &received);
-  // The server finishes the work in hand as it is destroyed, unless a second signal comes.
-  pthread_sigmask(SIG_UNBLOCK, &endings, nullptr);
+    int received = 0;
+    sigwait(&endings, &received);
+    log.info("stopping", {{"signal", received == SIGINT ? "SIGINT" : "SIGTERM"}});
+    // The server finishes the work in hand as it is destroyed, unless a second signal comes.
+    pthread_sigmask(SIG_UNBLOCK, &endings, nullptr);
+  }
+  log.info("stopped");
 }
 
 }  // namespace roost::cli

@@ -3,6 +3,7 @@
 import pytest
 
 from .program import started
+from .web import web_serving
 
 
 @pytest.fixture(autouse=True)
@@ -22,3 +23,9 @@ def node(private_folder):
     with started("serve", "--devices", "cpu:0,cpu:1", "--device-memory", "100MB") as process:
         assert "unix:" in process.stdout.readline()
         yield process
+
+
+@pytest.fixture
+def web(private_folder):
+    with web_serving() as served:
+        yield served

@@ -8,7 +8,7 @@ from .program import refused, run
 
 
 @pytest.mark.parametrize(
-    "command", ["", "serve", "put", "get", "ls", "rm", "load", "search", "run", "explain", "backup"]
+    "command", ["", "serve", "put", "get", "ls", "rm", "load", "search", "run", "explain", "backup", "top"]
 )
 def test_help_has_examples(command):
     result = run(*command.split(), "--help")
