@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/files/csv_options.hpp"
 #include "roost/roost.hpp"
 
 namespace roost::cli {
@@ -55,6 +56,7 @@ struct PutArgs {
   std::string place = "cached";
   PutOptions options;
   ModelArgs model;
+  CsvOptions csv;
 };
 
 struct GetArgs {
@@ -80,9 +82,14 @@ struct LoadArgs {
   std::string file;
   std::string ids_file;
   Strings columns;  ///< Each NAME=FILE.
+  Strings column_files;
+  Strings skipped;
+  Strings types;  ///< Each NAME=TYPE.
+  CsvOptions csv;
   std::string metric;
   std::string dtype;
   std::optional<std::int64_t> shards;
+  std::optional<std::int64_t> replicas;
   bool durable = true;
 };
 

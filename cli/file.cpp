@@ -1,10 +1,12 @@
 // Reading a file at offsets, and replacing one all at once.
 #include "cli/file.hpp"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <set>
@@ -61,6 +63,42 @@ void InputFile::read(std::size_t offset, void* out, std::size_t bytes) const {
       invalid("{} is truncated: it ends before byte {}", quote(path_), offset + bytes);
     done += count;
   }
+}
+
+std::string InputFile::read_text(std::size_t offset, std::size_t bytes) const {
+  std::string text(bytes, '\0');
+  read(offset, text.data(), bytes);
+  return text;
+}
+
+std::shared_ptr<void> InputFile::map(std::size_t offset, std::size_t bytes) const {
+  const std::size_t lead = offset % getpagesize();
+  const std::size_t length = lead + bytes;
+  void* start = mmap(nullptr, length, PROT_READ, MAP_SHARED, fileno(file_.get()),
+                     static_cast<off_t>(offset - lead));
+  if (start == MAP_FAILED) fail_file("read", path_);
+  madvise(start, length, MADV_SEQUENTIAL);
+  return {static_cast<char*>(start) + lead, [start, length](void*) { munmap(start, length); }};
+}
+
+ScratchFile::ScratchFile() {
+  // /tmp is often memory.
+  const char* folder = std::getenv("TMPDIR");
+  path_ = folder != nullptr && *folder != '\0' ? folder : "/var/tmp";
+  std::string name = path_ + "/roost-XXXXXX";
+  const int descriptor = mkstemp(name.data());
+  if (descriptor >= 0) {
+    unlink(name.c_str());
+    file_.reset(fdopen(descriptor, "w+b"));
+  }
+  if (!file_) fail_file("make a scratch file (see TMPDIR) in", path_);
+}
+
+void ScratchFile::append(const void* data, std::size_t bytes) {
+  if (bytes > 0 && !write_all(file_, {{static_cast<const std::byte*>(data), bytes}})) {
+    fail_file("write a scratch file (see TMPDIR) in", path_);
+  }
+  size_ += bytes;
 }
 
 std::string read_small_file(const std::string& path, std::string_view name,

@@ -22,11 +22,24 @@ class InputFile {
 
   /// Throws `invalid` if the file ends first.
   void read(std::size_t offset, void* out, std::size_t bytes) const;
+  [[nodiscard]] std::string read_text(std::size_t offset, std::size_t bytes) const;
+  /// Pages that the kernel reads and drops as it needs. They may outlive this object.
+  [[nodiscard]] std::shared_ptr<void> map(std::size_t offset, std::size_t bytes) const;
 
- private:
+ protected:
+  InputFile() : file_(nullptr, std::fclose) {}
+
   std::string path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
   std::size_t size_ = 0;
+};
+
+/// A nameless file in $TMPDIR, else /var/tmp, for what may not fit in memory.
+class ScratchFile : public InputFile {
+ public:
+  ScratchFile();
+
+  void append(const void* data, std::size_t bytes);
 };
 
 /// All of a file or pipe. Throws `invalid` if that is more than `most_bytes`.

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
-#include "cli/npy.hpp"
+#include "cli/files/files.hpp"
 #include "cli/selection.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -48,7 +48,8 @@ GraphOptions read_options(const PutArgs& args) {
                        .place = parse_place(args.place),
                        .device = args.options.device,
                        .if_version = args.options.if_version,
-                       .durable = args.options.durable};
+                       .durable = args.options.durable,
+                       .replicas = args.options.replicas};
   if (!model.precision.empty()) options.settings.precision = parse_precision(model.precision);
   for (const std::string& axis : model.pad) options.settings.pad.push_back(parse_buckets(axis));
   if (!model.tile.empty()) options.settings.tile = parse_tile(model.tile);
@@ -105,7 +106,7 @@ Arguments read_inputs(std::string_view option, const Strings& pairs) {
   Arguments inputs;
   for (const std::string& pair : pairs) {
     const auto [name, file] = parse_pair(option, "INPUT=FILE.npy", pair);
-    inputs.push_back({name, NpyFile(file).read()});
+    inputs.push_back({name, Files().tensor(file).read()});
   }
   return inputs;
 }
@@ -113,6 +114,7 @@ Arguments read_inputs(std::string_view option, const Strings& pairs) {
 void put_model(const Common& common, const PutArgs& args) {
   if (!args.dtype.empty()) invalid("--dtype is for a tensor; for a graph, see --precision");
   if (args.options.ttl_seconds) invalid("--ttl is for a tensor; a graph stays until it is deleted");
+  if (args.options.shards != 1) invalid("--shards is for a tensor; for a graph, see --replicas");
   GraphOptions options = read_options(args);
   const Client client = connect(common);
   const std::uint64_t version = client.put_graph(args.name, args.file, std::move(options));

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/access.hpp"
 #include "cli/graphs.hpp"
@@ -21,6 +22,7 @@ Json to_json(const ObjectInfo& info) {
             {"version", info.version},
             {"durable", info.durable},
             {"ttl_seconds", info.ttl_seconds ? Json(*info.ttl_seconds) : Json()}};
+  if (!info.copies.empty()) json.update({{"replicas", info.replicas}, {"copies", info.copies}});
   if (info.graph) {
     json.update(cli::to_json(*info.graph));
     return json;
@@ -50,6 +52,18 @@ Json to_json(const ObjectInfo& info) {
 std::string location(const ObjectInfo& info) {
   if (info.location == "host") return "host";
   return fmt::format("{}{}", fmt::join(info.devices, ","), info.location == "mixed" ? ",host" : "");
+}
+
+// Such as "2/2 a,b": the fewest copies that a shard has, of those that it should, and the nodes.
+std::string copies(const ObjectInfo& info) {
+  std::set<std::string> nodes;
+  std::size_t fewest = info.copies[0].size();
+  for (const Strings& shard : info.copies) {
+    fewest = std::min(fewest, shard.size());
+    for (const std::string& node : shard) nodes.insert(printable(node));
+  }
+  return fmt::format("{}/{} {}{}", fewest, info.replicas, fmt::join(nodes, ","),
+                     info.copies.size() > 1 ? fmt::format(" ({} shards)", info.copies.size()) : "");
 }
 
 template <class Named>
@@ -101,15 +115,22 @@ void run(const Common& common, const ListArgs& args) {
   Json objects = Json::array();
   std::vector<Strings> lines{
       {"NAME", "KIND", "DTYPE", "SHAPE", "SIZE", "PLACE", "LOCATION", "DURABLE", "TTL", "DETAILS"}};
+  Strings copy_cells{"COPIES"};
+  bool in_cluster = false;
   for (const std::string& name : client.list(args.prefix)) {
     try {
       const ObjectInfo info = client.info(name);
       objects.push_back(to_json(info));
       lines.push_back(to_cells(info));
+      copy_cells.push_back(info.copies.empty() ? "-" : copies(info));
+      in_cluster = in_cluster || !info.copies.empty();
     } catch (const Error& error) {
       // Another client may have deleted it since it was listed.
       if (error.kind() != ErrorKind::not_found) throw;
     }
+  }
+  for (std::size_t i = 0; in_cluster && i < lines.size(); ++i) {
+    lines[i].insert(lines[i].end() - 1, copy_cells[i]);
   }
   print_result(common, {{"objects", objects}}, tabulate(lines));
 }

@@ -16,14 +16,38 @@ void add_backup(CLI::App& app, const Common& common) {
   backup.required("folder", backup->folder, "A new or empty folder on this machine");
 }
 
+void add_csv(Options& command, CsvOptions& csv) {
+  for (CLI::Option* option : {
+           command.option("--separator", "CHARACTER", csv.separator, "Such as ';', tab or space"),
+           command.number<std::int64_t>("--header", "LINE", csv.header_line,
+                                        "The line of column names; 0 for none"),
+           command.option("--encoding", "NAME", csv.encoding,
+                          "Such as windows-1252 (default: UTF-8, or UTF-16)"),
+           command.option("--decimal", "MARK", csv.decimal, "What 1,234 and 1.234 mean")
+               ->check(CLI::IsMember({"point", "comma"})),
+           command.option("--dates", "ORDER", csv.dates, "What 01/02/2024 means")
+               ->check(CLI::IsMember({"dmy", "mdy"})),
+           command
+               .option("--time-unit", "UNIT", csv.time_unit,
+                       "Dates count these since 1970 (default: s)")
+               ->check(CLI::IsMember({"s", "ms", "us", "ns"})),
+           command.option("--missing", "VALUE", csv.missing,
+                          "Stands in for a missing number, bool or date"),
+       }) {
+    option->group("CSV, where a file leaves doubt");
+  }
+}
+
 void add_objects(CLI::App& app, const Common& common) {
-  Command<PutArgs> put(app, common, "put",
-                       "Store a .npy file as a tensor, or an .onnx file as a graph",
+  Command<PutArgs> put(app, common, "put", "Store a file as a tensor, a tuple or a graph",
                        "  roost put weights w.npy\n"
                        "  roost put weights w.npy --dtype bfloat16 --place device\n"
+                       "  roost put model model.safetensors\n"
+                       "  roost put embeddings model.safetensors:embed.weight --shards 2\n"
                        "  roost put encoder model.onnx --pad t=32,64,128 --warm input_ids=ids.npy");
   put.required("name", put->name, "The name to store it under");
-  put.required("file", put->file, "The .npy or .onnx file to read");
+  put.required("file", put->file,
+               ".npy, .npz, .safetensors, .fvecs, .csv or .onnx; FILE:NAME for a part");
   put.option("--dtype", "TYPE", put->dtype, "Convert to this type");
   put.option("--place", "PLACE", put->place, "cached (default), device or host");
   put.option("--device", "NAME", put->options.device, "Such as cuda:1");
@@ -31,6 +55,11 @@ void add_objects(CLI::App& app, const Common& common) {
                             "Write only over this version; 0: only if the name is free");
   put.number<double>("--ttl", "SECONDS", put->options.ttl_seconds, "Delete it after this long");
   put.no_durable(put->options.durable, "Keep it off the disk, so that a restart forgets it");
+  put.number<std::int64_t>("--shards", "N", put->options.shards,
+                           "Split a tensor by rows over devices and nodes");
+  put.number<std::int64_t>("--replicas", "N", put->options.replicas,
+                           "Copies in a cluster (default: 2)");
+  add_csv(put, put->csv);
   ModelArgs& model = put->model;
   put.option("--precision", "NAME", model.precision,
              "Of a graph's products: float32 (default), tf32, float16 or bfloat16");
@@ -72,16 +101,27 @@ void add_objects(CLI::App& app, const Common& common) {
 void add_tables(CLI::App& app, const Common& common) {
   Command<LoadArgs> load(app, common, "load", "Add vectors to a table, creating it if needed",
                          "  roost load faces faces.npy --metric cosine\n"
-                         "  roost load faces new.npy --ids ids.npy --column seen=seen.npy");
+                         "  roost load faces new.npy --ids ids.npy --column seen=seen.npy\n"
+                         "  roost load faces data.npz:embeddings --columns people.csv\n"
+                         "  roost load sift sift_base.fvecs --shards 4 --replicas 2");
   load.required("table", load->name, "The table's name");
-  load.required("vectors", load->file, "A .npy file of shape [rows, width]");
-  load.option("--ids", "FILE.npy", load->ids_file,
+  load.required("vectors", load->file,
+                ".npy, .npz, .safetensors, .fvecs or .csv; FILE:NAME for a part");
+  load.option("--ids", "FILE", load->ids_file,
               "Ids, which replace rows that have them (default: new ones, counting up)");
-  load.repeated("--column", "NAME=FILE.npy", load->columns, "A column's values; may be repeated");
+  load.repeated("--column", "NAME=FILE", load->columns, "A column's values; may be repeated");
+  load.repeated("--columns", "FILE", load->column_files,
+                "Every column of a CSV or archive, with its ids");
+  load.repeated("--skip", "NAME,...", load->skipped, "Columns of such a file to leave out")
+      ->delimiter(',');
+  load.repeated("--type", "NAME=TYPE", load->types, "Of a new table's column, such as zip=string");
   load.option("--metric", "NAME", load->metric, "l2 (default), cosine or dot");
   load.option("--dtype", "TYPE", load->dtype, "How vectors are stored (default: float32)")
       ->check(CLI::IsMember({"float32", "float16"}));
   load.number<std::int64_t>("--shards", "N", load->shards, "Parts to spread over the devices");
+  load.number<std::int64_t>("--replicas", "N", load->replicas,
+                            "Copies of each in a cluster (default: 2)");
+  add_csv(load, load->csv);
   load.no_durable(load->durable, "Keep a new table off the disk, so that a restart forgets it");
 
   Command<SearchArgs> search(

@@ -1,22 +1,20 @@
-// `roost put`, `get` and `rm`.
+// `roost get` and `rm`.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
+#include "cli/files/files.hpp"
+#include "cli/files/npy.hpp"
 #include "cli/graphs.hpp"
-#include "cli/npy.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "cli/values.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
 namespace roost::cli {
 namespace {
-
-Json to_json(const std::string& name, DType dtype, const Shape& shape) {
-  return {{"name", name}, {"dtype", to_string(dtype)}, {"shape", shape}};
-}
 
 Tensor sparse_part(const Client& client, const GetArgs& args) {
   if ((args.field != "indices" && args.field != "values") || !args.rows.empty()) {
@@ -29,7 +27,7 @@ Tensor sparse_part(const Client& client, const GetArgs& args) {
 
 Tensor fetch(const Client& client, const ObjectInfo& info, const GetArgs& args) {
   if (!args.ids_file.empty()) {
-    return client.table(args.name).get(NpyFile(args.ids_file).read()).vectors;
+    return client.table(args.name).get(Files().ids(args.ids_file).read()).vectors;
   }
   if (info.kind == ObjectKind::sparse) return sparse_part(client, args);
   GetOptions options{.field = args.field};
@@ -53,22 +51,6 @@ void show_graph(const Common& common, const ObjectInfo& info, const GetArgs& arg
 
 }  // namespace
 
-void run(const Common& common, const PutArgs& args) {
-  if (is_onnx_file(args.file)) return put_model(common, args);
-  refuse_model_options(args.model);
-  PutOptions options = args.options;
-  options.place = parse_place(args.place);
-  const NpyFile file(args.file);
-  const DType dtype = args.dtype.empty() ? file.dtype() : parse_dtype(args.dtype);
-  const Client client = connect(common);
-  const std::uint64_t version = client.put(args.name, file.read().as(dtype), options);
-  Json json = to_json(args.name, dtype, file.shape());
-  json["version"] = version;
-  print_result(common, json,
-               fmt::format("stored {}: {} {}, version {}", printable(args.name), to_string(dtype),
-                           to_string(file.shape()), version));
-}
-
 void run(const Common& common, const GetArgs& args) {
   const Client client = connect(common);
   const ObjectInfo info = client.info(args.name);
@@ -79,7 +61,7 @@ void run(const Common& common, const GetArgs& args) {
   Tensor tensor = fetch(client, info, args);
   tensor = args.dtype.empty() ? for_numpy(tensor) : tensor.as(parse_dtype(args.dtype));
   write_npy(args.file, tensor);
-  Json json = to_json(args.name, tensor.dtype(), tensor.shape());
+  Json json = describe_tensor(args.name, tensor);
   json["file"] = args.file;
   if (info.kind == ObjectKind::sparse) json["dense_shape"] = info.shape;
   print_result(common, json,

@@ -89,8 +89,26 @@ Progress::~Progress() {
 }
 
 void Progress::show_rows(std::int64_t done, std::int64_t rows) {
-  show(fmt::format("{} of {} rows ({}%), {:.0f} s left", done, rows, 100 * done / rows,
-                   static_cast<double>(rows - done) / per_second(static_cast<double>(done))));
+  show_share(static_cast<double>(done), static_cast<double>(rows),
+             fmt::format("{} of {} rows", done, rows));
+}
+
+void Progress::show_bytes(std::uint64_t done, std::uint64_t bytes) {
+  show_share(static_cast<double>(done), static_cast<double>(bytes),
+             fmt::format("{} of {}", format_bytes(done), format_bytes(bytes)));
+}
+
+void Progress::show_seconds() {
+  show(fmt::format("for {:.0f} s", Seconds(Clock::now() - start_).count()));
+}
+
+void Progress::show_share(double done, double all, std::string_view amount) {
+  if (done <= 0 || done > all) return;
+  constexpr int width = 20;
+  const std::string filled(static_cast<std::size_t>(width * done / all), '#');
+  show(fmt::format("{}{} ({:.0f}%), {:.0f} s left",
+                   isatty(STDERR_FILENO) != 0 ? fmt::format("[{:-<{}}] ", filled, width) : "",
+                   amount, 100 * done / all, (all - done) / per_second(done)));
 }
 
 void Progress::show_bytes(std::uint64_t done) {

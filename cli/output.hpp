@@ -42,12 +42,16 @@ class Progress {
   ~Progress();
 
   void show_rows(std::int64_t done, std::int64_t rows);
+  void show_bytes(std::uint64_t done, std::uint64_t bytes);
+  /// For work of unknown length.
   void show_bytes(std::uint64_t done);
+  void show_seconds();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   [[nodiscard]] double per_second(double done) const;
+  void show_share(double done, double all, std::string_view amount);
   void show(std::string_view state);
 
   std::string label_;

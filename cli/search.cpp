@@ -6,7 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
-#include "cli/npy.hpp"
+#include "cli/files/files.hpp"
+#include "cli/files/npy.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "cli/values.hpp"
@@ -87,7 +88,7 @@ void check_outputs(const SearchArgs& args) {
 
 void run(const Common& common, const SearchArgs& args) {
   check_outputs(args);
-  const NpyFile queries(args.file);
+  const Array queries = Files().vectors(args.file);
   const Client client = connect(common);
   const TableSpec spec = table_spec(client.info(args.name));
   Selection rows = read_selection(spec, args.rows);

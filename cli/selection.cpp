@@ -5,7 +5,8 @@
 #include <array>
 #include <charconv>
 
-#include "cli/npy.hpp"
+#include "cli/files/files.hpp"
+#include "cli/files/words.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
@@ -22,11 +23,6 @@ constexpr std::array<std::pair<std::string_view, Operator>, 7> signs{{
     {">", Operator::greater},
     {"=", Operator::equal},
 }};
-
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 template <class T>
 std::optional<Scalar> parse_number(std::string_view text) {
@@ -121,7 +117,7 @@ Slice parse_slice(std::string_view text) {
 
 Selection read_selection(const TableSpec& spec, const SelectionArgs& args) {
   Selection rows;
-  if (!args.ids_file.empty()) rows.ids = NpyFile(args.ids_file).read();
+  if (!args.ids_file.empty()) rows.ids = Files().ids(args.ids_file).read();
   for (const std::string& text : args.where) {
     Condition comparison = parse_comparison(spec, text);
     rows.where = rows.where ? std::move(*rows.where) & std::move(comparison) : comparison;

@@ -64,6 +64,10 @@ Json::array_t to_json(const Tensor& values) {
   return result;
 }
 
+Json describe_tensor(const std::string& name, const Tensor& tensor) {
+  return {{"name", name}, {"dtype", to_string(tensor.dtype())}, {"shape", tensor.shape()}};
+}
+
 std::string to_cell(const Json& value) {
   if (value.is_string()) return printable(value.get_ref<const std::string&>());
   return value.is_number_float() ? fmt::to_string(value.get<double>()) : value.dump();

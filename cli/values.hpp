@@ -11,6 +11,9 @@ Json::array_t to_json(const Strings& values);
 /// In row-major order, without nesting.
 Json::array_t to_json(const Tensor& values);
 
+/// Its name, type and shape.
+Json describe_tensor(const std::string& name, const Tensor& tensor);
+
 /// One of those, for a terminal.
 std::string to_cell(const Json& value);
 

@@ -1,5 +1,5 @@
-// The header of NumPy's .npy format, versions 1 to 3.
-#include "cli/npy_header.hpp"
+// NumPy's .npy format, versions 1 to 3.
+#include "cli/files/npy.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,6 +10,7 @@
 #include <charconv>
 #include <set>
 
+#include "cli/output.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "roost/limits.hpp"
@@ -30,7 +31,7 @@ class Parser {
  public:
   Parser(std::string_view text, std::string file) : rest_(text), file_(std::move(file)) {}
 
-  NpyHeader parse() {
+  Layout parse() {
     std::set<std::string_view> keys;
     expect("{");
     while (!accept("}")) {
@@ -135,49 +136,52 @@ class Parser {
 
   std::string_view rest_;
   std::string file_;
-  NpyHeader header_;
+  Layout header_;
 };
 
-std::string read_text(const InputFile& file, std::size_t offset, std::size_t bytes) {
-  std::string text(bytes, '\0');
-  file.read(offset, text.data(), bytes);
-  return text;
-}
-
-void check_magic(const InputFile& file, const std::string& name) {
-  if (file.size() == 0) invalid("{} is empty", name);
-  const std::string start = read_text(file, 0, std::min(file.size(), magic.size()));
+void check_magic(std::string_view start, const std::string& name) {
+  if (start.empty()) invalid("{} is empty", name);
   if (magic.starts_with(start)) return;
   if (start.starts_with("PK")) {
-    invalid("{} is a zip archive, such as .npz or .pt; save one array with numpy.save", name);
+    invalid(
+        "{} is a zip archive; NumPy's needs a name that ends in .npz. Save a PyTorch file "
+        "with safetensors, and a spreadsheet as .csv",
+        name);
   }
   if (start.starts_with("\x1f\x8b")) invalid("{} is compressed with gzip; unpack it first", name);
-  invalid("{} is not a .npy file: it starts with {}; write it with numpy.save", name, quote(start));
+  invalid(
+      "{} is not a .npy file: it starts with {}. The other formats go by a file's ending: "
+      ".npz, .safetensors, .fvecs, .ivecs, .bvecs, .csv, .tsv and .txt",
+      name, quote(start));
 }
 
-}  // namespace
-
-NpyHeader read_npy_header(const InputFile& file) {
-  const std::string name = quote(file.path());
-  check_magic(file, name);
+Layout read_header(const InputFile& file, std::size_t offset, std::size_t bytes,
+                   const std::string& name) {
+  const auto check_end = [&](std::size_t end) {
+    if (end > bytes) invalid("{} is truncated: it ends before byte {}", name, end);
+  };
+  check_magic(file.read_text(offset, std::min(bytes, magic.size())), name);
   std::array<std::uint8_t, 2> version{};
-  file.read(magic.size(), version.data(), version.size());
+  check_end(magic.size() + version.size());
+  file.read(offset + magic.size(), version.data(), version.size());
   if (version[0] < 1 || version[0] > 3) {
     invalid("{} has .npy version {}.{}; the known ones are 1 to 3", name, version[0], version[1]);
   }
   const std::size_t length_offset = magic.size() + version.size();
   const std::size_t text_offset = length_offset + (version[0] == 1 ? 2 : 4);
   std::size_t length = 0;
-  file.read(length_offset, &length, text_offset - length_offset);
+  check_end(text_offset);
+  file.read(offset + length_offset, &length, text_offset - length_offset);
   if (length > max_header_bytes) invalid("{} has a damaged header of {} bytes", name, length);
+  check_end(text_offset + length);
 
-  NpyHeader header = Parser(read_text(file, text_offset, length), name).parse();
-  header.data_offset = text_offset + length;
+  Layout header = Parser(file.read_text(offset + text_offset, length), name).parse();
+  header.offset = offset + text_offset + length;
   std::size_t needed = 0;
   if (__builtin_mul_overflow(byte_size(DType::uint8, header.shape), header.item_bytes, &needed)) {
     invalid("{} has a damaged header: shape {} overflows", name, to_string(header.shape));
   }
-  const std::size_t present = file.size() - header.data_offset;
+  const std::size_t present = bytes - text_offset - length;
   if (present != needed) {
     invalid("{} {}: {} {} takes {} bytes, and the file has {} after its header", name,
             present < needed ? "is truncated" : "holds more than one array",
@@ -186,7 +190,7 @@ NpyHeader read_npy_header(const InputFile& file) {
   return header;
 }
 
-std::string format_npy_header(DType dtype, const Shape& shape) {
+std::string format_header(DType dtype, const Shape& shape) {
   std::string text =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   size_of(dtype) == 1 ? '|' : '<', type_codes.at(static_cast<std::size_t>(dtype)),
@@ -197,6 +201,25 @@ std::string format_npy_header(DType dtype, const Shape& shape) {
   const std::string version_and_length{1, 0, static_cast<char>(text.size() & 0xff),
                                        static_cast<char>(text.size() >> 8)};
   return std::string(magic) + version_and_length + text;
+}
+
+}  // namespace
+
+Array open_npy(std::shared_ptr<const InputFile> file, std::size_t offset, std::size_t bytes,
+               std::string name) {
+  Layout layout = read_header(*file, offset, bytes, name);
+  return {std::move(name), std::move(file), std::move(layout)};
+}
+
+Tensor for_numpy(const Tensor& tensor) {
+  if (tensor.dtype() != DType::bfloat16) return tensor;
+  print_note("NumPy has no bfloat16, so the same values are written as float32");
+  return tensor.as(DType::float32);
+}
+
+void write_npy(const std::string& path, const Tensor& tensor) {
+  const std::string header = format_header(tensor.dtype(), tensor.shape());
+  replace_file(path, {std::as_bytes(std::span(header)), {tensor.data(), tensor.bytes()}});
 }
 
 }  // namespace roost::cli
