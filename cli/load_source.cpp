@@ -124,8 +124,10 @@ void LoadSource::add_column(const std::string& name, Array values) {
 
 Array LoadSource::checked_list(Array list) {
   if (list.shape() != Shape{rows()}) {
-    invalid("{} has shape {}; it needs one value for each vector: [{}]", list.name(),
-            to_string(list.shape()), rows());
+    const bool lacks_one = list.dtype() == DType::string && list.shape() == Shape{rows() - 1};
+    invalid("{} has shape {}; it needs one value for each vector: [{}]{}", list.name(),
+            to_string(list.shape()), rows(),
+            lacks_one ? ". If a CSV file's first line is a value, give --header 0" : "");
   }
   row_bytes_ += list.item_bytes();
   return list;

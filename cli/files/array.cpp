@@ -153,7 +153,9 @@ Tensor Array::read(std::optional<DType> dtype_wanted) const {
   }
   ScratchFile scratch;
   Progress progress("converted");
-  const std::int64_t step = static_cast<std::int64_t>(batch_bytes / (bytes / rows)) + 1;
+  // In Fortran order a batch takes one read for each column, which must be worth making.
+  const std::int64_t step =
+      std::max<std::int64_t>(batch_bytes / (bytes / rows), layout_.fortran_order ? 256 : 1);
   for (std::int64_t row = 0; row < rows; row += step) {
     const Tensor batch = read_rows(row, std::min(step, rows - row), as);
     scratch.append(batch.data(), batch.bytes());

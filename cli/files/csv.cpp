@@ -104,7 +104,7 @@ class Csv : public Container {
 
   void read_rows(MatrixReader* matrix) {
     const Columns others = make_cells(matrix != nullptr ? matrix->columns() : Columns());
-    CsvRecords records(path(), options_.encoding, form_.separator, form_.first_line, true);
+    CsvRecords records(path(), options_.encoding, form_.separator, form_.first_line);
     if (form_.has_header) records.next();
     Progress progress("read");
     std::size_t shown_bytes = 0;
@@ -161,6 +161,9 @@ class Csv : public Container {
       invalid("line {} of {} has {} bytes; the limit is {}", record.line(), describe(column),
               record[column].size(), Limits::string_bytes);
     }
+    // iconv lets through code points beyond Unicode's last.
+    if (!is_utf8(record[column]))
+      invalid("line {} of {} is not Unicode", record.line(), describe(column));
     cells_[column]->add(record[column]);
   }
 

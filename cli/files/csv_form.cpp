@@ -23,10 +23,9 @@ struct Row {
 };
 using Rows = std::vector<Row>;
 
-Rows read_sample(const std::string& path, const CsvOptions& options, char separator,
-                 std::int64_t first_line) {
-  CsvRecords records(path, options.encoding, separator, first_line, false);
-  Rows rows;
+void read_sample(const std::string& path, const CsvOptions& options, char separator,
+                 std::int64_t first_line, Rows& rows) {
+  CsvRecords records(path, options.encoding, separator, first_line);
   while (rows.size() < sample_rows &&
          (rows.size() < 3 || records.lines().bytes_read() < sample_bytes)) {
     const Record* record = records.next();
@@ -36,7 +35,6 @@ Rows read_sample(const std::string& path, const CsvOptions& options, char separa
       row.cells.emplace_back(trim((*record)[i]));
     }
   }
-  return rows;
 }
 
 std::size_t fields(const Row& row) {
@@ -83,10 +81,15 @@ char parse_separator(const std::string& text) {
 // The one that gives most rows the same number of fields. A comma loses ties, since values hold it.
 char find_separator(const std::string& path, const CsvOptions& options, std::int64_t first_line) {
   char best = ',';
-  double best_share = 0;
+  std::size_t best_rows = 0;
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
-    if (separator == ' ' && best_share > 0) break;
-    const Rows rows = read_sample(path, options, separator, first_line);
+    if (separator == ' ' && best_rows > 0) break;
+    Rows rows;
+    try {
+      read_sample(path, options, separator, first_line, rows);
+    } catch (const Error&) {
+      // Under a wrong separator, quotes are stray. Under the right one, the fault is met again.
+    }
     const Mode mode = most_common(rows, fields);
     if (mode.value < 2) continue;
     // As numpy.savetxt writes. Among words, a space is no separator.
@@ -94,8 +97,7 @@ char find_separator(const std::string& path, const CsvOptions& options, std::int
           return is_number(cell) || is_missing(cell);
         }))
       break;
-    const double share = static_cast<double>(mode.rows) / static_cast<double>(rows.size());
-    if (share > best_share) std::tie(best, best_share) = std::pair(separator, share);
+    if (mode.rows > best_rows) std::tie(best, best_rows) = std::pair(separator, mode.rows);
   }
   return best;
 }
@@ -122,10 +124,8 @@ bool is_header(const std::string& path, const Rows& rows, std::size_t index) {
   const bool is_last = index + 1 == rows.size();
   if (numbered == 1 && (extent(row) > 1 || is_last || rows[index + 1].cells[0] == "1"))
     return false;
-  if (numbered > 1 && std::any_of(rows.begin() + index + 1, rows.end(), has_fractions) &&
-      (numbered < extent(row) || numbered > 3)) {
-    return true;
-  }
+  if (std::ranges::any_of(row.cells, is_id_name)) return true;
+  if (numbered > 3 && std::any_of(rows.begin() + index + 1, rows.end(), has_fractions)) return true;
   invalid(
       "line {} of {} has {}, which may be values or pandas' names for columns. Give --header 0 "
       "or --header {}, or put names in the file",
@@ -170,8 +170,7 @@ NumberStyle find_style(const CsvForm& form, const CsvOptions& options) {
 
 CsvForm find_form(const std::string& path, const CsvOptions& options) {
   CsvForm form;
-  if (options.header_line < 0 && options.header_line)
-    invalid("--header is a line's number, or 0 for none");
+  if (options.header_line.value_or(0) < 0) invalid("--header is a line's number, or 0 for none");
   std::string separator = options.separator;
   // Excel's own way to state it.
   if (const std::string first(TextLines(path, options.encoding).next());
@@ -182,7 +181,8 @@ CsvForm find_form(const std::string& path, const CsvOptions& options) {
   form.first_line = std::max(form.first_line, options.header_line.value_or(0));
   form.separator = separator.empty() ? find_separator(path, options, form.first_line)
                                      : parse_separator(separator);
-  Rows rows = read_sample(path, options, form.separator, form.first_line);
+  Rows rows;
+  read_sample(path, options, form.separator, form.first_line, rows);
   if (rows.empty())
     invalid("{} is empty{}", quote(path),
             form.first_line > 1 ? fmt::format(" from line {}", form.first_line) : "");

@@ -78,10 +78,9 @@ std::string_view TextLines::next() {
 }
 
 CsvRecords::CsvRecords(const std::string& path, const std::string& encoding, char separator,
-                       std::int64_t first_line, bool is_strict)
+                       std::int64_t first_line)
     : lines_(path, encoding), first_line_(first_line) {
-  csv_init(&parser_,
-           CSV_REPALL_NL | CSV_EMPTY_IS_NULL | (is_strict ? CSV_STRICT | CSV_STRICT_FINI : 0));
+  csv_init(&parser_, CSV_REPALL_NL | CSV_EMPTY_IS_NULL | CSV_STRICT | CSV_STRICT_FINI);
   csv_set_delim(&parser_, separator);
   csv_set_blk_size(&parser_, chunk_bytes);
 }

@@ -58,9 +58,9 @@ class Record {
 
 class CsvRecords {
  public:
-  /// Lines before `first_line` are not parsed. Only if `is_strict` is a stray quote an error.
+  /// Lines before `first_line` are not parsed.
   CsvRecords(const std::string& path, const std::string& encoding, char separator,
-             std::int64_t first_line, bool is_strict);
+             std::int64_t first_line);
   CsvRecords(const CsvRecords&) = delete;
   CsvRecords& operator=(const CsvRecords&) = delete;
   ~CsvRecords() { csv_free(&parser_); }
