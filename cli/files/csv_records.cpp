@@ -63,7 +63,7 @@ std::string_view TextLines::next() {
   while (rest_.empty()) {
     if (is_stuck_) {
       invalid(
-          "line {} of {} is not {} text. Save the file as CSV in UTF-8, or give its "
+          "line {} of {} holds a NUL or is not {} text. Save the file as CSV in UTF-8, or give its "
           "--encoding, such as windows-1252 or utf-16le",
           line_, quote(file_.path()), encoding_);
     }

@@ -142,6 +142,8 @@ Array read_column(const Array& cells, const Wanted& wanted, NumberStyle style,
                   const CsvOptions& options, const std::shared_ptr<ScratchFile>& file,
                   std::shared_ptr<const TextList> lines) {
   if (wanted.dtype == DType::string) return cells;
+  if (!wanted.dtype && cells.shape()[0] == 0)
+    invalid("{} has no rows, so its type is unknown", cells.name());
   const Kind kind = wanted.is_key ? Kind::number : find_kind(cells);
   if (kind == Kind::text && !wanted.dtype) return cells;
   style = style.with(count_marks(cells));
@@ -168,7 +170,7 @@ Array read_column(const Array& cells, const Wanted& wanted, NumberStyle style,
       values.add(text);
     } catch (const Error& error) {
       invalid("{} has {}, which {}{}", cells.describe_row(row), quote(text), error.what(),
-              wanted.dtype ? "" : ". To load the column as text, give --type NAME=string");
+              wanted.dtype ? "" : ". `load --type NAME=string` keeps a column as text");
     }
     if (values.is_full()) {
       flush();

@@ -17,8 +17,19 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from .program import DTYPES, STATUS, fetch, gaussian, listing, npy_bytes, ok, refused, run, save
-from .program import vectors_of
+from .program import (
+    DTYPES,
+    STATUS,
+    fetch,
+    gaussian,
+    listing,
+    npy_bytes,
+    ok,
+    refused,
+    run,
+    save,
+    vectors_of,
+)
 
 WRITERS = {
     "a.npz": lambda path, arrays: np.savez(path, **arrays),
@@ -89,7 +100,9 @@ def test_npz_members_may_be_text_zip64_and_in_any_layout(node, monkeypatch):
     np.testing.assert_array_equal(fetch("w"), vectors)
 
 
-@pytest.mark.parametrize(("path", "dtype"), [("x.fvecs", "f4"), ("x.ivecs", "i4"), ("X.BVECS", "u1")])
+@pytest.mark.parametrize(
+    ("path", "dtype"), [("x.fvecs", "f4"), ("x.ivecs", "i4"), ("X.BVECS", "u1")]
+)
 def test_vecs_files(node, path, dtype):
     matrix = np.random.default_rng(0).integers(0, 255, (9000, 130)).astype(dtype)
     Path(path).write_bytes(vecs_bytes(matrix))

@@ -155,7 +155,12 @@ def test_bad_files_name_their_line_and_write_nothing(node):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"index": False, "sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-16"}, {"quoting": csv.QUOTE_ALL}],
+    [
+        {},
+        {"index": False, "sep": ";", "decimal": ","},
+        {"sep": "\t", "encoding": "utf-16"},
+        {"quoting": csv.QUOTE_ALL},
+    ],
 )
 def test_pandas_columns_keep_their_types_and_values(node, options):
     count, random = 20_000, np.random.default_rng(0)
@@ -166,9 +171,13 @@ def test_pandas_columns_keep_their_types_and_values(node, options):
             "score": np.where(random.random(count) < 0.1, np.nan, random.standard_normal(count)),
             "hash": random.integers(0, 2**64, count, "u8"),
             "ok": random.random(count) < 0.5,
-            "seen": pd.to_datetime(seconds, unit="s", utc=True).tz_convert(datetime.timezone(datetime.timedelta(hours=-5))),
+            "seen": pd.to_datetime(seconds, unit="s", utc=True).tz_convert(
+                datetime.timezone(datetime.timedelta(hours=-5))
+            ),
             "zip": [f"{code:05}" for code in random.integers(0, 99_999, count)],
-            "note": ["".join(row) + "." for row in random.choice([*'aé,;"\n\U0001f600'], (count, 4))],
+            "note": [
+                "".join(row) + "." for row in random.choice([*'aé,;"\n\U0001f600'], (count, 4))
+            ],
         }
     )
     frame["note"] = "." + frame["note"]
@@ -187,7 +196,9 @@ def test_vectors_from_real_writers(node):
     frame = pd.DataFrame(vectors)
     writers = [
         lambda: np.savetxt("x.csv", vectors),
-        lambda: np.savetxt("x.csv", vectors, delimiter=",", header=",".join(f"d{i}" for i in range(250))),
+        lambda: np.savetxt(
+            "x.csv", vectors, delimiter=",", header=",".join(f"d{i}" for i in range(250))
+        ),
         lambda: frame.to_csv("x.csv"),
         lambda: frame.to_csv("x.csv", index=False),
         lambda: frame.to_csv("x.csv", index=False, header=False, sep=";", decimal=","),
