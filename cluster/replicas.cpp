@@ -40,7 +40,8 @@ Later<Reply> Replicas::apply(Forward forward) {
     throw Undone(fmt::format("node {} has missed a write", parts_.name()));
   }
   copy->second.stamp = forward.stamp;
-  Reply reply = co_await parts_.keeper.run(std::move(forward.request), Source::writes);
+  const auto applied = parts_.keeper.run(std::move(forward.request), Source::writes);
+  Reply reply = co_await applied;
   if (std::holds_alternative<Error>(reply) && copies_.contains(forward.piece)) {
     of(forward.piece).is_exact = false;
   }
