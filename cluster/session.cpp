@@ -17,7 +17,8 @@ Later<Done> Session::start(Identity identity, NodeInfo info) {
   const Deadline deadline = parts_.after(joining_time);
   bool is_loaded = false;
   while (!is_serving()) {
-    const Failure failure = co_await failure_of(is_loaded ? renew() : mirror_.load(identity_));
+    const auto step = is_loaded ? renew() : mirror_.load(identity_);
+    const Failure failure = co_await failure_of(step);
     is_loaded = is_loaded || !failure;
     if (!failure) continue;
     const bool may_pass = failure->kind() == ErrorKind::unavailable && !mirror_.damage();
