@@ -59,7 +59,8 @@ Claims::Claims(Parts& parts) : parts_(parts) {
 }
 
 void Claims::keep(const Caller& caller, std::uint64_t claim, std::shared_ptr<void> held) {
-  const bool is_over = caller.name == parts_.name() && !open_.contains(claim);
+  const bool is_over =
+      parts_.is_closing || (caller.name == parts_.name() && !open_.contains(claim));
   if (is_over || parts_.view.incarnation(caller.name) != caller.incarnation) return;
   Kept& kept = kept_[{caller.incarnation, claim}];
   kept.owner = caller.name;
