@@ -85,7 +85,8 @@ bool is_same(const Tensor& left, const Tensor& right) {
 }
 
 /// "undone", "answered", or the kind of error.
-std::string outcome(std::future<Packet> call) try {
+template <class Future>
+std::string outcome(Future&& call) try {
   call.get();
   return "answered";
 } catch (const Undone&) {
@@ -179,7 +180,7 @@ BOOST_FIXTURE_TEST_CASE(a_call_that_times_out_lets_go_of_its_packet, TwoMembers)
   relay.set(Relay::Fault::frozen);
   const Tensor large = noise(32 << 20);
   auto call = a.begin(relay.address(), {"late", {large}}, 1, a.loop.now() + 50ms);
-  BOOST_TEST(outcome(std::move(call)) == "timeout");
+  BOOST_TEST(outcome(call) == "timeout");
   BOOST_TEST(large.owner().use_count() == 1);
   relay.set(Relay::Fault::none);
   a.begin(relay.address(), {"next"}, 1).get();
@@ -198,7 +199,7 @@ BOOST_FIXTURE_TEST_CASE(only_the_first_response_counts_and_late_ones_are_harmles
     b.held[1]({"closed"});
   });
   BOOST_TEST(first.get().head == "one");
-  BOOST_TEST(outcome(std::move(second)) == "unavailable");
+  BOOST_TEST(outcome(second) == "unavailable");
 
   Network::Respond orphan;
   {
@@ -207,7 +208,7 @@ BOOST_FIXTURE_TEST_CASE(only_the_first_response_counts_and_late_ones_are_harmles
     orphan = run_on(gone.loop, [&] { return gone.held[0]; });
   }
   orphan({"destroyed"});
-  BOOST_TEST(outcome(std::move(first)) == "unavailable");
+  BOOST_TEST(outcome(first) == "unavailable");
 }
 
 BOOST_FIXTURE_TEST_CASE(a_call_that_certainly_did_nothing_is_undone, TwoMembers) {
@@ -243,9 +244,9 @@ BOOST_FIXTURE_TEST_CASE(silent_peers_fail_after_three_seconds_and_hold_up_no_oth
   auto unconnected = a.begin(address_of(hole), {});
   BOOST_TEST(a.echo(b.address) == "hello");
   BOOST_CHECK(unconnected.wait_for(0s) == std::future_status::timeout);
-  BOOST_TEST(outcome(std::move(unconnected)) == "undone");
+  BOOST_TEST(outcome(unconnected) == "undone");
   BOOST_CHECK(a.loop.now() - start > 2900ms);
-  BOOST_TEST(outcome(std::move(ungreeted)) == "undone");
+  BOOST_TEST(outcome(ungreeted) == "undone");
   CHECK_FAILS(frozen.get(), unavailable, "silent");
   BOOST_TEST(a.echo(relay.address()) == "hello");
 
@@ -260,8 +261,8 @@ BOOST_FIXTURE_TEST_CASE(a_dropped_connection_delivers_nothing_after_its_successo
   relay.set(Relay::Fault::frozen);
   auto stale = a.begin(relay.address(), {"stale"}, 1);
   run_on(a.loop, [&] { a.network->drop(relay.address()); });
-  BOOST_TEST(outcome(std::move(held)) == "unavailable");
-  BOOST_TEST(outcome(std::move(stale)) != "answered");
+  BOOST_TEST(outcome(held) == "unavailable");
+  BOOST_TEST(outcome(stale) != "answered");
   a.begin(relay.address(), {"fresh"}, 1).get();
   relay.set(Relay::Fault::none);
   a.begin(relay.address(), {"last"}, 1).get();
@@ -277,7 +278,7 @@ BOOST_FIXTURE_TEST_CASE(strangers_are_refused_in_both_directions, TwoMembers) {
     const transport::Socket listener = listen_on_loopback();
     auto call = a.begin(address_of(listener), {"secret"});
     BOOST_TEST(is_spoken_to(accept_one(listener), true, identity) == (identity == &join));
-    BOOST_TEST(outcome(std::move(call)) == "undone");
+    BOOST_TEST(outcome(call) == "undone");
   }
   Member outsider(foreign);
   CHECK_FAILS(outsider.echo(b.address), unavailable, "certificate verify failed");
@@ -318,7 +319,7 @@ BOOST_FIXTURE_TEST_CASE(it_leaves_the_process_as_it_was, TwoMembers) {
     }
     auto call = one.begin(two.address, {"", {noise(32 << 20)}});
     two.close();
-    BOOST_TEST(outcome(std::move(call)) != "timeout");
+    BOOST_TEST(outcome(call) != "timeout");
     BOOST_TEST(dispositions() == before);
   }
   BOOST_TEST(entries("/proc/self/fd").size() == descriptors);

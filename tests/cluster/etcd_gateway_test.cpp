@@ -136,8 +136,8 @@ BOOST_FIXTURE_TEST_CASE(a_commit_is_whole_and_only_if_its_guards_hold, OneEtcd) 
   BOOST_CHECK(all.keys[1].created == first && all.keys[1].modified == first + 1);
   BOOST_TEST(user.load(odd.substr(0, 2)).keys.size() == 1);
 
-  std::vector<Edit> many;
-  for (int index = 0; index < 2000; ++index) many.push_back({std::to_string(index), ""});
+  std::vector<Edit> many(2000);
+  for (std::size_t index = 0; index < many.size(); ++index) many[index].key = std::to_string(index);
   CHECK_FAILS(user.commit({}, many), invalid, "too many operations");
   for (const std::size_t bytes : {1600 << 10, 5 << 20})
     CHECK_FAILS(user.put("large", std::string(bytes, 'x')), invalid, "large");
@@ -178,9 +178,9 @@ BOOST_FIXTURE_TEST_CASE(a_lease_takes_its_keys_with_it, OneEtcd) {
 
 BOOST_FIXTURE_TEST_CASE(a_keep_alive_passes_a_flood_of_commits, OneEtcd) {
   const LeaseId lease = user.grant();
-  std::vector<std::future<std::optional<Revision>>> commits;
+  std::vector<std::future<std::optional<Revision>>> commits(1500);
   servers.freeze(0);
-  for (int index = 0; index < 1500; ++index) commits.push_back(user.begin_commit({}, {{"k", ""}}));
+  for (auto& commit : commits) commit = user.begin_commit({}, {{"k", ""}});
   auto kept = start_on(user.loop, [&] { return user.etcd->keep_alive(lease, in_time()); });
   servers.thaw(0);
   BOOST_TEST(kept.get());
