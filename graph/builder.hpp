@@ -63,6 +63,8 @@ class Builder {
 
   /// What `known` does.
   std::function<Tensor(Val)> resolve;
+  /// Whether an operator may call `known` on data only to do less work.
+  bool may_break_for_speed = false;
   /// Given to the values that are added.
   std::int32_t origin = -1;
   Ir ir;

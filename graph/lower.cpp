@@ -55,8 +55,9 @@ Results lower_search(Call& call, const Situation& situation) {
 
 class Lowerer {
  public:
-  Lowerer(const Program& program, const Situation& situation)
+  Lowerer(const Program& program, const Situation& situation, bool may_break_for_speed)
       : program_(program), situation_(situation), slots_(program.slots.size()), folder_(program) {
+    builder_.may_break_for_speed = may_break_for_speed;
     builder_.resolve = [this](Val value) { return resolve(value); };
   }
 
@@ -283,8 +284,8 @@ class Lowerer {
 
 }  // namespace
 
-Lowering lower(const Program& program, const Situation& situation) {
-  return Lowerer(program, situation).run();
+Lowering lower(const Program& program, const Situation& situation, bool may_break_for_speed) {
+  return Lowerer(program, situation, may_break_for_speed).run();
 }
 
 }  // namespace roost::graph

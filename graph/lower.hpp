@@ -92,6 +92,8 @@ struct Lowering {
   std::optional<Break> broken;
 };
 
-Lowering lower(const Program& program, const Situation& situation);
+/// See `Builder::may_break_for_speed`.
+Lowering lower(const Program& program, const Situation& situation,
+               bool may_break_for_speed = false);
 
 }  // namespace roost::graph

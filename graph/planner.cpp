@@ -152,7 +152,7 @@ Cached Planner::make_plan(const Situation& situation, bool may_pad) {
   }
 
   const Lowering lowering = push != nullptr ? push->lower(linked_->program, situation)
-                                            : lower(linked_->program, situation);
+                                            : lower(linked_->program, situation, true);
   const auto plan = std::make_shared<const Plan>(
       sliced(compile(linked_->program, situation, lowering, target_), situation));
   ++caches_.compilations;

@@ -68,6 +68,9 @@ struct Program {
   std::vector<SlotId> outputs;
   /// The steps that an output needs and that search.
   std::vector<std::int32_t> searches;
+  /// Whether a graph came with a ShardRoute, whose two forms it could tell apart. Otherwise a proof
+  /// about the form without a break holds for the other too.
+  bool shows_routes = false;
 
   [[nodiscard]] const GraphSpec& spec() const { return graphs[0]->graph->spec; }
   /// For messages, as in `node "norm" (ReduceL2) of "encoder"`.

@@ -26,7 +26,7 @@ bool keeps_entries(const Node& node) {
 }
 
 bool ignores_width(const Node& node, std::size_t input) {
-  if (node.op == "EmbeddingBag") return input > 0;
+  if (node.op == "EmbeddingBag" || node.op == "ShardBag") return input > 0;
   if (node.op == "ReduceSum") return input == 0 && has_attribute(node, "axes", Ints{-1});
   return node.op == "Shape" && has_attribute(node, "end", std::int64_t{-1});
 }

@@ -190,7 +190,8 @@ class Flattener {
     if (function != functions_.end()) return add_call(node, *function->second, arguments);
     if (!is_standard(proto.domain())) return gaps_.add_operator(proto.domain() + "." + node.op);
     if (node.op == "If") return add_if(std::move(node), arguments);
-    if (node.op == "EmbeddingBag" || graph::find_operator(node.op) == nullptr) {
+    if (node.op == "EmbeddingBag" || node.op.starts_with("Shard") ||
+        graph::find_operator(node.op) == nullptr) {
       return add_gap(node, arguments);
     }
     for (const auto& [name, argument] : arguments) add_attribute(node, name, *argument.proto);

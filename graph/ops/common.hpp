@@ -32,6 +32,7 @@ Table resize_operators();
 Table sampling_operators();
 Table selection_operators();
 Table shape_operators();
+Table shard_operators();
 Table signal_operators();
 Table slicing_operators();
 Table sparse_operators();

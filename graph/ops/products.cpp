@@ -1,15 +1,12 @@
 // Matrix products, Einsum and determinants.
+#include "graph/ops/products.hpp"
+
 #include "graph/ops/common.hpp"
 #include "graph/ops/einsum.hpp"
 #include "graph/ops/sparse.hpp"
 
 namespace roost::graph::ops {
 namespace {
-
-Val first_times(Call& c, Val b) {
-  const SparseVal* a = c.sparse(0);
-  return a != nullptr ? sparse_product(*a, b) : matmul(c[0], b);
-}
 
 Val scaled(Val x, double factor) {
   if (factor == 1) return x;
@@ -18,15 +15,7 @@ Val scaled(Val x, double factor) {
 
 Results gemm(Call& c) {
   if (c.opset < 7) flag(c, "broadcast");
-  Val b = with_rank("B", c[1], 2);
-  if (flag(c, "transB")) b = transpose(b, {1, 0});
-  const bool transposes_a = flag(c, "transA");
-  if (transposes_a && c.sparse(0) != nullptr) unsupported("a sparse input cannot be transposed");
-  Val y = transposes_a && c[0].rank() > 1 ? matmul(move_axis(c[0], -1, -2), b) : first_times(c, b);
-  y = scaled(y, c.number("alpha", 1));
-  const double beta = c.number("beta", 1);
-  if (!c.has(2) || beta == 0) return y;
-  return y + broadcast_to(scaled(typed(c[2], c.b, y.dtype()), beta), y.shape());
+  return finish_gemm(c, multiply(gemm_factors(c)), 2);
 }
 
 /// Every row meets every group, which reads the weights once and copies none of them.
@@ -71,10 +60,37 @@ constexpr auto table = std::to_array<Operator>({
     {"Einsum", [](Call& c) -> Results { return einsum(c.need<std::string>("equation"), c.all()); }},
     {"Gemm", gemm, 3},
     {"GroupedMatMul", grouped_matmul, 4},
-    {"MatMul", [](Call& c) -> Results { return first_times(c, c[1]); }, 2},
+    {"MatMul", [](Call& c) -> Results { return multiply(plain_factors(c)); }, 2},
 });
 
 }  // namespace
+
+Factors plain_factors(Call& c) {
+  const SparseVal* a = c.sparse(0);
+  return {a != nullptr ? Lowered(*a) : Lowered(c[0]), c[1]};
+}
+
+Factors gemm_factors(Call& c) {
+  Factors factors = plain_factors(c);
+  with_rank("B", factors.b, 2);
+  if (flag(c, "transB")) factors.b = transpose(factors.b, {1, 0});
+  if (!flag(c, "transA")) return factors;
+  if (c.sparse(0) != nullptr) unsupported("a sparse input cannot be transposed");
+  if (c[0].rank() > 1) factors.a = move_axis(c[0], -1, -2);
+  return factors;
+}
+
+Val multiply(const Factors& factors) {
+  const auto* a = std::get_if<SparseVal>(&factors.a);
+  return a != nullptr ? sparse_product(*a, factors.b) : matmul(std::get<Val>(factors.a), factors.b);
+}
+
+Val finish_gemm(Call& c, Val product, std::size_t bias) {
+  const Val y = scaled(product, c.number("alpha", 1));
+  const double beta = c.number("beta", 1);
+  if (!c.has(bias) || beta == 0) return y;
+  return y + broadcast_to(scaled(typed(c[bias], c.b, y.dtype()), beta), y.shape());
+}
 
 Table product_operators() {
   return table;

@@ -38,6 +38,42 @@ Val has_entries(const SparseVal& ids, const BagWeights& weights, kernel::Pooling
                 0);
 }
 
+/// The part of the sums of a `bag` that the rows of one shard give. Negative ids count for nothing.
+Val bag_part(const SparseVal& rows, Val ids, const BagWeights& weights, Val shard,
+             const ShardRange& range) {
+  const Val own = where(ids < range.first + range.count, ids - range.first, -1);
+  return bag(rows, own, weights, shard, {kernel::Pooling::Mode::sum, true});
+}
+
+/// The same with `pooling`, for which each shard finds the divisor of the whole.
+Val pooled_part(const SparseVal& ids, const SparseVal* weights, Val shard, const ShardRange& range,
+                kernel::Pooling pooling) {
+  using Mode = kernel::Pooling::Mode;
+  Builder& b = shard.builder();
+  const Val scales = weights != nullptr ? cast(weights->values, shard.dtype()) : Val();
+  const auto weighted = [&](Val values) {
+    return weights != nullptr ? BagWeights(with_values(*weights, values)) : BagWeights();
+  };
+  Val rows = as_indices(ids.values);
+  if (pooling.prunes && pooling.mode != Mode::sum && weights != nullptr) {
+    const Val aligned =
+        pad_axis(scales, 0, 0, rows.size() - scales.size(), b.integer(0, shard.dtype()));
+    rows = where(aligned > 0, rows, -1);
+  }
+  if (pooling.prunes) rows = maximum(rows, -1);
+  rows = require(rows, (rows >= (pooling.prunes ? -1 : 0)) & (rows < range.total),
+                 fmt::format("id {{}} is outside a table of {} rows", range.total));
+  const Val sums = bag_part(ids, rows, weighted(scales), shard, range);
+  if (pooling.mode == Mode::sum) return sums;
+
+  const bool squares = pooling.mode == Mode::sqrtn;
+  const Val total =
+      bag(ids, minimum(rows, 0), weighted(squares && weights != nullptr ? scales * scales : scales),
+          full(b, {1, 1}, 1, shard.dtype()), {Mode::sum, true});
+  return where(equal(total, 0), 0, sums / (squares ? map(Op::sqrt, total) : total));
+}
+
+/// ShardBag's table is a shard, and its result a term of the whole's, with half floats widened.
 Results embedding_bag(Call& c) {
   using Mode = kernel::Pooling::Mode;
   const std::string_view mode = choice(c, "mode", {"sum", "mean", "sqrtn"});
@@ -51,18 +87,25 @@ Results embedding_bag(Call& c) {
   if (ids == nullptr || (c.has(2) && c.sparse(2) == nullptr)) {
     invalid("the ids and the weights must be sparse inputs");
   }
+  const bool is_shard = c.op() == "ShardBag";
+  const std::int64_t count = table.extent(0);
+  const ShardRange range = is_shard ? shard_range(c, count) : ShardRange{0, count, count};
   const BagWeights weights = c.has(2) ? BagWeights(*c.sparse(2)) : BagWeights();
-  Val rows = bag(*ids, as_indices(ids->values), weights, table, pooling);
-  if (default_id < -1 || default_id >= table.extent(0)) {
-    invalid("default_id {} is outside a table of {} rows", default_id, table.extent(0));
+  Val rows = is_shard ? pooled_part(*ids, c.sparse(2), table, range, pooling)
+                      : bag(*ids, as_indices(ids->values), weights, table, pooling);
+  if (default_id < -1 || default_id >= range.total) {
+    invalid("default_id {} is outside a table of {} rows", default_id, range.total);
   }
-  if (default_id >= 0) {
-    rows = where(has_entries(*ids, weights, pooling), rows, slice(table, 0, default_id, 1));
+  if (range.holds(default_id)) {
+    const Val fallback = slice(table, 0, default_id - range.first, 1);
+    rows = where(has_entries(*ids, weights, pooling), rows, fallback);
   }
-  return reshape(cast(rows, c[0].dtype()), join(row_shape(*ids), part(c[0].shape(), 1)));
+  return reshape(is_shard ? rows : cast(rows, c[0].dtype()),
+                 join(row_shape(*ids), part(c[0].shape(), 1)));
 }
 
-constexpr auto table = std::to_array<Operator>({{"EmbeddingBag", embedding_bag, 3}});
+constexpr auto table =
+    std::to_array<Operator>({{"EmbeddingBag", embedding_bag, 3}, {"ShardBag", embedding_bag, 3}});
 
 }  // namespace
 
@@ -74,6 +117,11 @@ Val sparse_product(const SparseVal& x, Val w) {
   }
   const Val rows = bag(x, x.columns, floats_of(x), as_matrix(widen(w)));
   return reshape(cast(rows, w.dtype()), join(row_shape(x), part(w.shape(), 1)));
+}
+
+Val sparse_product_part(const SparseVal& x, Val shard, const ShardRange& range) {
+  const Val rows = bag_part(x, x.columns, floats_of(x), as_matrix(widen(shard)), range);
+  return reshape(rows, join(row_shape(x), part(shard.shape(), 1)));
 }
 
 Val sparse_sums(const SparseVal& x) {

@@ -18,7 +18,8 @@ const std::map<std::string_view, const Operator*>& operators() {
           pool_operators(),       product_operators(),     quantization_operators(),
           recurrent_operators(),  reduction_operators(),   resize_operators(),
           sampling_operators(),   selection_operators(),   shape_operators(),
-          signal_operators(),     slicing_operators(),     sparse_operators()}) {
+          shard_operators(),      signal_operators(),      slicing_operators(),
+          sparse_operators()}) {
       for (const Operator& op : family) all.emplace(op.name, &op);
     }
     return all;

@@ -91,6 +91,7 @@ class Inliner {
       program_.literals.push_back(value);
     }
     for (const Node& node : record.graph->spec.nodes) {
+      program_.shows_routes = program_.shows_routes || node.op == "ShardRoute";
       Program::Step step{&node, record.graph.get(), scope};
       for (const std::string& input : node.inputs) {
         step.inputs.push_back(input.empty() ? no_slot_id : names.at(input));

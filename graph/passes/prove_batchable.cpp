@@ -231,7 +231,7 @@ void check_ports(const Program& program, const Situation& situation) {
 
 Hash class_at(const Program& program, const Situation& given, std::int64_t rows) {
   const Situation situation = with_rows(given, rows);
-  const Lowering lowering = lower(program, situation);
+  const Lowering lowering = lower(program, situation, program.shows_routes);
   if (lowering.broken) {
     invalid("{}: a shape depends on data", program.describe(lowering.broken->question.first));
   }
