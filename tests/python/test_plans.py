@@ -101,6 +101,23 @@ def test_attention_is_one_kernel(db, rng):
     np.testing.assert_allclose(db.run(g, inputs)["y"], plain, atol=1e-5)
 
 
+@pytest.mark.parametrize("hidden", [-np.inf, -1e9])
+@pytest.mark.parametrize("keys", [5, 200])
+def test_attention_weighs_infinite_values_as_the_plain_form_does(embedded, rng, keys, hidden):
+    q, k, v = (rng.standard_normal((1, 2, rows, 8), np.float32) for rows in (6, keys, keys))
+    v[0, 0, 0, 0], v[0, 0, -1, 1], v[0, 0, 2, 2] = np.inf, -np.inf, np.nan
+    mask = np.zeros((6, keys), np.float32)
+    mask[1], mask[2, :-1], mask[3, 1:] = hidden, hidden, hidden
+    mask[4, 3], mask[5, 3] = np.nan, np.inf
+    inputs = {"q": q, "k": k, "v": v, "mask": mask}
+    g = roost.Graph()
+    g.output("y", g.op("Attention", *map(g.input, inputs)))
+    assert "attention" in kinds(embedded.explain(g, inputs))
+    plain = embedded.run(g, inputs, optimize=False)["y"]
+    assert np.isnan(plain[0, 0, 4:, :3]).all()
+    np.testing.assert_allclose(embedded.run(g, inputs)["y"], plain, 1e-4, 1e-5)
+
+
 def test_heads_are_split_and_joined_without_a_copy(db, rng):
     def block(g, x):
         q, k, v = (

@@ -4,6 +4,8 @@
 // keys and values are read where they lie.
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "device/cpu/products.hpp"
 #include "device/cpu/products/tiled.hpp"
 
@@ -90,6 +92,18 @@ class Attention final : public Tiled {
     float* out = static_cast<float*>(arguments[3]) + offset(attention_.out, head) + first * row;
     routines().normalise(scores.sums, scores.totals, e_, width, attention_.nan_is_zero);
     routines().copy({scores.sums, 1, width}, count, e_, out, row);
+    for (Index query = 0; attention_.nan_is_zero && query < count; ++query) {
+      if (std::isnan(scores.totals[query])) weigh_by_zeros(values, out + query * row);
+    }
+  }
+
+  /// That gives NaN where a value is not finite, as the sums of a wholly masked query do.
+  void weigh_by_zeros(View values, float* out) const {
+    std::fill_n(out, e_, 0.0F);
+    for (Index key = 0; key < n_; ++key) {
+      const float* value = values.at(key, 0).values;
+      for (Index i = 0; i < e_; ++i) out[i] += 0 * value[i];
+    }
   }
 
   kernel::Attention attention_;

@@ -193,7 +193,7 @@ void normalise(float* sums, const float* totals, Index rows, Index width, bool n
     const auto is_sound = hn::Gt(total, hn::Zero(floats));
     for (Index i = j; i < rows * width; i += width) {
       const Floats mean = hn::Mul(load(sums + i), factor);
-      store(nan_is_zero ? hn::IfThenElseZero(is_sound, mean) : mean, sums + i);
+      store(nan_is_zero ? hn::IfThenElse(is_sound, mean, load(sums + i)) : mean, sums + i);
     }
   }
 }

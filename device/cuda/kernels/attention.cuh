@@ -43,7 +43,7 @@ struct Attention {
   }
 
   ROOST_SCALAR void put(int64 query, int column, float weighted, float sum) const {
-    const float value = nan_is_zero && !(sum > 0) ? 0 : weighted / sum;
+    const float value = nan_is_zero && !(sum > 0) ? 0 * weighted : weighted / sum;
     if (query < m && column < e) out.row(query)[column] = narrow<S>(value);
   }
 };
@@ -81,8 +81,13 @@ class Softmax {
     const float factor = __expf(top_ - base);
     top_ = top;
     sum_ *= factor;
-    EACH(i, Count) sum_ += scores[i] = __expf(scores[i] - base);
-    return factor;
+    // Only the sum keeps a NaN, so that such a query can still count as having weights of 0.
+    EACH(i, Count) {
+      const float weight = __expf(scores[i] - base);
+      sum_ += weight;
+      scores[i] = weight > 0 ? weight : 0;
+    }
+    return factor > 0 ? factor : 0;
   }
 
   ROOST_SCALAR float sum() const { return fold<Fold_add<float>, Lanes, 1>(sum_); }
