@@ -19,22 +19,40 @@ Hash key_of(const Workbench& bench, const std::vector<Shape>& shapes) {
   return hasher.finish();
 }
 
-/// Says which import is not as it was.
-[[noreturn]] void refuse_change(const Workbench& bench, const std::vector<Shape>& shapes,
-                                const Timeline& timeline) {
+/// Says which import is not as it was, if any of that `kind` is not.
+void refuse_change(const Workbench& bench, const std::vector<Shape>& shapes,
+                   const Timeline& timeline, Import::Kind kind, std::string_view why) {
   const Situation& situation = bench.situation;
   for (const Import& import : bench.program->imports) {
+    if (import.kind != kind) continue;
     const Given& given = situation.given.at(import.slot);
     for (std::size_t feed = given.first; feed < given.first + given.count; ++feed) {
       const std::size_t place = feed - situation.weights->size();
       const auto& [dtype, shape] = timeline.feeds[place];
       if (shape == shapes[place] && dtype == situation.feed(feed).dtype) continue;
-      invalid("{} is {} {}, but was {} {} at the first push; only a chunk's length (-1) may change",
-              quote(import.name), to_string(situation.feed(feed).dtype), to_string(shapes[place]),
-              to_string(dtype), to_string(shape));
+      invalid("{} is {} {}, but was {} {} at the last push; {}", quote(import.name),
+              to_string(situation.feed(feed).dtype), to_string(shapes[place]), to_string(dtype),
+              to_string(shape), why);
     }
   }
-  fail(ErrorKind::internal, "a stream's program has changed");
+}
+
+/// Of the rows that a stream keeps after `length` of the signal, and those that it has given. One
+/// timeline can take over from another that agrees on it.
+Hash hash_progress(const Timeline& timeline, std::int64_t length) {
+  const std::vector<Marks> marks = marks_at(timeline, length, false);
+  Hasher hasher;
+  for (Id id = 0; id < timeline.ir.size(); ++id) {
+    if (marks[id].made <= marks[id].first_kept) continue;
+    const Definition& value = timeline.ir[id];
+    const Track& track = timeline.tracks[id];
+    Shape row = value.shape;
+    row[track.axis] = -track.outer;
+    hasher.add(value.origin, value.primitive.index(), value.dtype, row, timeline.orders[id],
+               marks[id].first_kept, marks[id].made);
+  }
+  for (const Id output : timeline.ir.outputs) hasher.add(marks[output].made);
+  return hasher.finish();
 }
 
 }  // namespace
@@ -66,15 +84,28 @@ bool Push::find_timeline(Runtime::Caches& caches, const Run& run, const Workbenc
       before_.length.value_or(0) + chunk_length(bench.program->spec(), run.inputs, axis_);
   const std::vector<Shape> shapes = row_shapes(bench);
   const Hash key = key_of(bench, shapes);
-  if (before_.timeline) {
-    if (before_.timeline->key != key) refuse_change(bench, shapes, *before_.timeline);
+  const Timeline* old = before_.timeline.get();
+  if (old != nullptr && old->key == key) {
     after.timeline = before_.timeline;
-  } else if (!after.timeline || after.timeline->key != key) {
+    return true;
+  }
+  if (old != nullptr) {
+    refuse_change(bench, shapes, *old, Import::Kind::input,
+                  "only a chunk's length (-1) may change");
+  }
+  if (!after.timeline || after.timeline->key != key) {
     const Cached found = caches.cache.find(key);
     const auto* timeline = std::get_if<std::shared_ptr<const Timeline>>(&found);
     after.timeline = timeline != nullptr ? *timeline : nullptr;
   }
-  return after.timeline != nullptr;
+  if (!after.timeline) return false;
+  const std::int64_t length = before_.length.value_or(0);
+  if (old != nullptr && hash_progress(*old, length) != hash_progress(*after.timeline, length)) {
+    refuse_change(bench, shapes, *old, Import::Kind::key,
+                  "the rows that the stream keeps depend on that");
+    fail(ErrorKind::internal, "a stream's program has changed");
+  }
+  return true;
 }
 
 void Push::make_timeline(Runtime::Caches& caches, const Workbench& bench) {

@@ -44,7 +44,7 @@ def test_a_failed_push_leaves_the_stream_as_it_was(db):
         for kind, text, inputs in [
             ("invalid", "index 10", {"x": [[[3, 10]]]}),
             ("invalid", "must be int64", chunk(3)),
-            ("invalid", "first push", {"x": [[[3]], [[4]]]}),
+            ("invalid", "last push", {"x": [[[3]], [[4]]]}),
             ("invalid", "empty", {"x": np.ones((0, 1, 5), np.int64)}),
             ("invalid", "needs input", {}),
             ("unsupported", "no dense tensor", {"x": roost.Key("w")}),
@@ -168,3 +168,38 @@ def test_awaited_pushes_keep_their_order_and_copy_their_arrays(db):
 
     assert asyncio.run(main()) == [[1], [2], [4], [6], []]
     assert db.stats()["streams"] == 0
+
+
+def test_a_ring_or_table_may_change_its_number_of_rows(embedded):
+    ring = embedded.create_ring("ring", capacity=4)
+    table = embedded.create_table("table", dim=1)
+    g = roost.Graph()
+    x = g.input("x", "float32", ["t"])
+    g.output("y", x[1:] - x[:-1] + g.key("ring").sum() + g.key("table")["vector"].sum())
+    with embedded.open_stream(g, 0) as stream:
+        assert stream.push({"x": np.float32([0, 1])})["y"].tolist() == [1]
+        ring.append([10])
+        assert stream.push({"x": np.float32([3])})["y"].tolist() == [12]
+        ring.append([10, 10])
+        table.upsert([1, 2], [[100], [200]])
+        assert stream.push({"x": np.float32([6, 10])})["y"].tolist() == [333, 334]
+        table.delete([1])
+        assert stream.push({"x": np.float32([15])})["y"].tolist() == [235]
+        ring.append([1])
+        assert stream.flush()["y"].tolist() == []
+
+
+def test_kept_rows_cannot_change_their_shape(embedded):
+    table = embedded.create_table("table", dim=1)
+    table.upsert([1], [[2]])
+    g = roost.Graph()
+    scores = g.input("x", "float32", ["t", 1]) @ g.key("table")["vector"].T
+    g.output("y", scores[1:] - scores[:-1])
+    with embedded.open_stream(g, 0) as stream:
+        stream.push({"x": np.float32([[1]])})
+        table.upsert([2], [[3]])
+        with pytest.raises(roost.Error, match="the rows that the stream keeps") as caught:
+            stream.push({"x": np.float32([[5]])})
+        assert caught.value.kind == "invalid"
+        table.delete([2])
+        assert stream.push({"x": np.float32([[5]])})["y"].tolist() == [[8]]
