@@ -12,15 +12,18 @@ constexpr std::chrono::milliseconds piece_estimate{5};
 
 void write_object(const SharedRecord& record, std::vector<Answer>& parts, BackupWriter& writer) {
   if (const Failure failure = first_failure(parts)) throw Error(*failure);
-  Binding binding{record};
+  std::uint32_t field = 0;
   for (Answer& part : parts) {
     if (part.change) {
       encode(*std::exchange(part.change, std::nullopt), writer);
     } else {
-      binding.data = tensors_of(std::get<Fetched>(part.reply).value);
+      const Reply dumped = std::exchange(part.reply, {});
+      for (const Field& each : std::get<Tuple>(std::get<Fetched>(dumped).value)) {
+        encode_field(record->version, field++, on_host(each.tensor), writer);
+      }
     }
   }
-  encode(binding, writer);
+  encode(Binding{record}, writer);
 }
 
 }  // namespace

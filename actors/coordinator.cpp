@@ -8,6 +8,7 @@
 #include "actors/messages.hpp"
 #include "actors/put_graph.hpp"
 #include "actors/runs.hpp"
+#include "actors/split_reads.hpp"
 #include "actors/streams.hpp"
 #include "core/requests.hpp"
 
@@ -161,6 +162,8 @@ class Coordinator final : public CoordinatorActor::base, private Steps {
       parts().directory.await(ticket);
     } else if (!refused && record->devices.size() == 1) {
       post(device_of(*record, 0), DirectCall{sole_errand(record, ticket)}, *context());
+    } else if (!refused && is_any_of<Get>(ticket->request())) {
+      get_split(*this, record, ticket);
     } else if (!refused) {
       read_shards(ticket, record);
     }

@@ -15,6 +15,7 @@ Answer do_chore(Store& store, std::function<void(Store&)>& work) {
     // What it has captured may be the device's, so that goes inside the scope too.
     std::exchange(work, nullptr)(store);
   });
+  if (failure) store.note(*failure);
   return failure ? Answer{*failure} : Answer{};
 }
 

@@ -71,6 +71,7 @@ ObjectInfo merge_info(const std::vector<ObjectInfo>& parts) {
   for (const ObjectInfo& part : std::span(parts).subspan(1)) {
     info.shape[0] += part.shape[0];
     info.bytes += part.bytes;
+    if (part.location != info.location) info.location = "mixed";
   }
   return info;
 }

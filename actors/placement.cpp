@@ -1,14 +1,10 @@
 // Chooses devices for new objects, and for stored ones when a node starts.
 #include "actors/placement.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
 #include "store/disk.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost {
 namespace {
@@ -16,29 +12,33 @@ namespace {
 /// Versions of objects that were not durable are on no disk, so each start skips this many.
 constexpr std::uint64_t versions_per_start = std::uint64_t{1} << 36;
 
-Strings names_of(const Stores& stores) {
-  Strings names;
-  for (const auto& store : stores) names.push_back(store->name());
-  std::ranges::sort(names);
-  return names;
+/// Gives each shard a device that the node has, and loads it there.
+void load(Disk& disk, const Stores& stores, Record& record, bool keeps_devices) {
+  const Strings present = device_names(stores);
+  // Free memory cannot spread shards that need not take any.
+  const Strings in_turn = is_split(record) && record.place != Place::device
+                              ? spread(stores, record.place, count_shards(record))
+                              : Strings();
+  for (std::uint32_t shard = 0; shard < record.devices.size(); ++shard) {
+    std::string& device = record.devices[shard];
+    if (!keeps_devices || !std::ranges::binary_search(present, device)) {
+      device = in_turn.empty() ? spread(stores, record.place, 1)[0] : in_turn[shard];
+    }
+    stores[device_index(stores, device)]->load(disk, record, shard);
+  }
 }
 
 }  // namespace
 
-std::size_t device_index(const Stores& stores, const std::string& name) {
-  return std::ranges::find(stores, name, &Store::name) - stores.begin();
-}
-
 std::string named_device(const Stores& stores, const std::string& name) {
-  for (const std::string& full : {name, name + ":0"}) {
-    if (device_index(stores, full) < stores.size()) return full;
-  }
-  invalid("this node has no device {}; it has {}", quote(name), fmt::join(names_of(stores), ", "));
+  return stores[device_index(stores, name)]->name();
 }
 
 Strings spread(const Stores& stores, Place place, std::int64_t shards) {
   std::vector<std::pair<std::size_t, const Store*>> order;
   for (const auto& store : stores) order.emplace_back(store->free_bytes(place), store.get());
+  const auto has_failed = [](const auto& entry) { return !entry.second->failure().empty(); };
+  if (!std::ranges::all_of(order, has_failed)) std::erase_if(order, has_failed);
   std::ranges::stable_sort(order, std::greater(), [](const auto& entry) { return entry.first; });
   Strings names(shards);
   for (std::size_t i = 0; i < names.size(); ++i) names[i] = order[i % order.size()].second->name();
@@ -47,7 +47,7 @@ Strings spread(const Stores& stores, Place place, std::int64_t shards) {
 
 Restored reload(Disk& disk, const Stores& stores) {
   const std::optional<FolderState> before = disk.folder_state();
-  FolderState state{before ? before->first_version + versions_per_start : 0, names_of(stores)};
+  FolderState state{before ? before->first_version + versions_per_start : 0, device_names(stores)};
   std::vector<Record> records = disk.records();
   // What cannot leave its device chooses first, and of that the largest.
   std::ranges::stable_sort(records, std::greater(), [](const Record& record) {
@@ -64,14 +64,8 @@ Restored reload(Disk& disk, const Stores& stores) {
       continue;
     }
     const Strings stored = record.devices;
-    const bool keeps_devices =
-        record.device_was_named || (before && before->devices == state.devices);
-    for (std::uint32_t shard = 0; shard < stored.size(); ++shard) {
-      std::string& device = record.devices[shard];
-      if (!keeps_devices || device_index(stores, device) == stores.size())
-        device = spread(stores, record.place, 1)[0];
-      stores[device_index(stores, device)]->load(disk, record, shard);
-    }
+    load(disk, stores, record,
+         record.device_was_named || (before && before->devices == state.devices));
     restored.records.push_back(std::make_shared<const Record>(std::move(record)));
     if (restored.records.back()->devices != stored)
       changes.emplace_back(Binding{restored.records.back()});

@@ -4,19 +4,17 @@
 #include <memory>
 #include <vector>
 
-#include "store/store.hpp"
+#include "store/device_names.hpp"
 
 namespace roost {
 
 using Stores = std::vector<std::shared_ptr<Store>>;
 
-/// The place among `stores` of a device that a record names.
-std::size_t device_index(const Stores& stores, const std::string& name);
-
 /// The full name of a device that a user names. Throws `invalid` if the node has no such device.
 std::string named_device(const Stores& stores, const std::string& name);
 
-/// A device for each shard, in turn, those with most free memory first.
+/// A device for each shard, in turn, those with most free memory first. One that has failed is left
+/// out, unless all have.
 Strings spread(const Stores& stores, Place place, std::int64_t shards);
 
 struct Restored {

@@ -6,6 +6,7 @@
 #include "core/requests.hpp"
 #include "core/text.hpp"
 #include "store/ring_buffer.hpp"
+#include "store/row_shards.hpp"
 #include "store/schema.hpp"
 
 namespace roost {
@@ -20,7 +21,7 @@ void check_lone(std::optional<std::int64_t> replicas) {
 
 SharedRecord complete(Steps& steps, Record after) {
   if (after.devices.empty())
-    after.devices = spread(steps.parts().stores, after.place, after.table.shards);
+    after.devices = spread(steps.parts().stores, after.place, count_shards(after));
   after.durable = after.durable && steps.parts().disk != nullptr;
   after.version = steps.next_version();
   return std::make_shared<const Record>(std::move(after));
@@ -53,13 +54,22 @@ Record record_like(const Record& model, const std::string& name) {
   return record;
 }
 
+Record split_record_for(const Put& put) {
+  Record record = record_for(put);
+  const std::vector<std::int64_t> rows = split_rows(put);
+  if (rows.size() == 1) return record;
+  if (put.options.device) invalid("shards lie on several devices, so a device cannot be named");
+  record.fields = split_fields(record.fields[0], rows);
+  return record;
+}
+
 Rebinding plan(Steps& steps, const Ticket& ticket) {
   const Request& request = ticket.request();
   if (const auto* put = std::get_if<Put>(&request)) {
     const SharedRecord& like = ticket.terms().like;
-    Rebinding change =
-        plan_put(steps, like ? record_like(*like, put->name) : record_for(*put), put->options);
-    if (change.after->durable) change.data = tensors_of(put->value);
+    Rebinding change = plan_put(
+        steps, like ? record_like(*like, put->name) : split_record_for(*put), put->options);
+    if (change.after->durable) change.data = data_for(*change.after, put->value);
     return change;
   }
   const SharedRecord before = steps.parts().directory.find_any(name_in(request));
@@ -89,6 +99,7 @@ Rebinding plan(Steps& steps, const Ticket& ticket) {
 
 void prefer_device(const Steps& steps, Rebinding& change, const std::string& device) {
   if (device.empty() || change.before || !change.after || change.after->device_was_named) return;
+  if (change.after->devices.size() > 1) return;
   Record after = *change.after;
   after.devices = {named_device(steps.parts().stores, device)};
   change.after = std::make_shared<const Record>(std::move(after));
@@ -190,7 +201,7 @@ Rebinding plan_put(Steps& steps, Record after, const PutOptions& options) {
   after.device_was_named = options.device.has_value();
   if (options.device) {
     after.devices = {named_device(steps.parts().stores, *options.device)};
-  } else if (live != nullptr) {
+  } else if (live != nullptr && count_shards(*live) == count_shards(after)) {
     after.devices = live->devices;
     after.device_was_named = live->device_was_named;
   }

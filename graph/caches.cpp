@@ -3,9 +3,6 @@
 
 #include <algorithm>
 
-#include "core/fail.hpp"
-#include "core/text.hpp"
-
 namespace roost::graph {
 namespace {
 
@@ -77,13 +74,6 @@ void Cache::drop(Entries::iterator entry, Entries& dropped) {
   weight_ -= entry->weight;
   by_key_.erase(entry->key);
   dropped.splice(dropped.end(), entries_, entry);
-}
-
-std::size_t Runtime::Caches::device_index(const std::string& name) const {
-  auto found = std::ranges::find(stores, name, &Store::name);
-  if (found == stores.end()) found = std::ranges::find(stores, name + ":0", &Store::name);
-  if (found == stores.end()) invalid("this node has no device {}", quote(name));
-  return found - stores.begin();
 }
 
 Runtime::Runtime(std::vector<Store*> stores) : caches_(std::make_unique<Caches>()) {

@@ -69,9 +69,6 @@ struct Runtime::Caches {
   kernel::Abilities abilities;
   Cache cache;
   std::atomic<std::uint64_t> compilations = 0;
-
-  /// Throws `invalid` if the node has no such device.
-  [[nodiscard]] std::size_t device_index(const std::string& name) const;
 };
 
 }  // namespace roost::graph

@@ -10,7 +10,9 @@
 #include "graph/bound.hpp"
 #include "graph/check.hpp"
 #include "graph/sparse_feeds.hpp"
+#include "store/device_names.hpp"
 #include "store/ring_buffer.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost::graph {
 namespace {
@@ -73,7 +75,7 @@ Imports::Imports(Runtime::Caches& caches, const Linked& linked, const Run& run,
       TableFacts& facts =
           bench.situation.tables[table.name] = {table.table.dim, table.table.metric};
       for (const std::string& device : table.devices)
-        facts.devices.push_back(caches.device_index(device));
+        facts.devices.push_back(device_index(caches.stores, device));
     } catch (const Error&) {
       program_.blame(step);
     }
@@ -174,7 +176,7 @@ void Imports::add_argument(const Import& import, const Argument& argument) {
 void Imports::add_stored(const Import& import, const std::string& name,
                          std::optional<std::string> field) {
   const Record& record = *bound(bindings_, name);
-  const std::size_t device = caches_.device_index(record.devices[0]);
+  const std::size_t device = device_index(caches_.stores, record.devices[0]);
   const auto fetch_whole = [&] {
     fetches_.push_back(
         {device, fetch_estimate, [this, device, &record, &value = values_[import.slot]] {
@@ -193,7 +195,7 @@ void Imports::add_stored(const Import& import, const std::string& name,
     for (const std::string& shard : record.devices) {
       bench_.situation.others.push_back({dtype,
                                          *field == "vector" ? Shape{0, record.table.dim} : Shape{0},
-                                         caches_.device_index(shard)});
+                                         device_index(caches_.stores, shard)});
     }
     read.names.push_back(std::move(*field));
   } else if (field.has_value() != (record.kind == ObjectKind::tuple)) {
@@ -201,6 +203,8 @@ void Imports::add_stored(const Import& import, const std::string& name,
     if (import.is_read) invalid("{} is a tuple; name one of its fields", quote(name));
     bench_.situation.given[import.slot] = {Given::Form::whole, 0, 0};
     fetch_whole();
+  } else if (is_split(record)) {
+    add_shards(import, record);
   } else if (record.kind == ObjectKind::ring) {
     add_ring(import, record, device);
   } else if (record.kind == ObjectKind::sparse) {
@@ -210,6 +214,16 @@ void Imports::add_stored(const Import& import, const std::string& name,
     const auto index = field ? record.find_field(*field) : 0;
     if (!index) fail(ErrorKind::not_found, "{} has no field {}", quote(name), quote(*field));
     add_feed(import, stored_feed(record, *index, device));
+  }
+}
+
+void Imports::add_shards(const Import& import, const Record& tensor) {
+  const std::size_t first = import.shard.value_or(0);
+  const std::size_t count = import.shard ? 1 : tensor.fields.size();
+  bench_.situation.given[import.slot] = {Given::Form::dense, bench_.situation.feeds(), count};
+  for (std::size_t shard = first; shard < first + count; ++shard) {
+    bench_.situation.others.push_back(
+        stored_feed(tensor, shard, device_index(caches_.stores, tensor.devices.at(shard))));
   }
 }
 
@@ -352,6 +366,10 @@ void Imports::check_inputs() const {
       const DType dtype =
           argument.is_untyped ? port.dtype.value_or(tensor->dtype()) : tensor->dtype();
       check_port(port, dtype, tensor->shape(), symbols);
+    } else if (const auto* key = std::get_if<Key>(&argument.value); key != nullptr && !key->field) {
+      const auto found = bindings_.find(key->name);
+      if (found == bindings_.end() || !is_split(*found->second)) continue;
+      check_port(port, found->second->fields[0].dtype, whole_shape(*found->second), symbols);
     }
   }
   for (const Import& import : program_.imports) {

@@ -39,6 +39,7 @@ class Imports {
   void add_argument(const Import& import, const Argument& argument);
   void add_stored(const Import& import, const std::string& name, std::optional<std::string> field);
   void add_feed(const Import& import, Feed feed);
+  void add_shards(const Import& import, const Record& tensor);
   void add_ring(const Import& import, const Record& ring, std::size_t device);
   void add_sparse(const Import& import, const Feed& part);
   void add_stored_rows(const Import& import, const Record& record, std::size_t device);

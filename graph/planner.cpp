@@ -9,6 +9,8 @@
 #include "graph/passes/prove_batchable.hpp"
 #include "graph/passes/slice_batch.hpp"
 #include "graph/stream/push.hpp"
+#include "store/device_names.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost::graph {
 namespace {
@@ -50,7 +52,10 @@ Hash Planner::program_key() const {
   }
   for (const auto& [name, record] : bindings_) {
     if (record->graph) hasher.add(record->version);
+    if (!is_split(*record)) continue;
+    hasher.add(name, record->fields[0].dtype, record->fields[0].shape, shard_rows(*record));
   }
+  for (const auto& [input, name] : split_inputs(run_, bindings_)) hasher.add(input, name);
   return hasher.finish();
 }
 
@@ -67,12 +72,13 @@ void Planner::make_program() {
   Program& program = linked->program;
   program = inline_calls(name != nullptr ? Unstored{bound(bindings_, *name)}
                                          : describe_unstored(std::get<GraphSpec>(run_.graph)),
-                         name != nullptr, bindings_);
+                         name != nullptr, bindings_, split_inputs(run_, bindings_));
   split_tuples(program);
   program.key = program_key();
   std::vector<Feed> weights;
   for (const auto& [record, field] : program.weights) {
-    weights.push_back(stored_feed(*record, field, caches_.device_index(record->devices[0])));
+    weights.push_back(
+        stored_feed(*record, field, device_index(caches_.stores, record->devices[0])));
   }
   linked->weights = std::make_shared<const std::vector<Feed>>(std::move(weights));
   linked_ = linked;
@@ -82,7 +88,7 @@ void Planner::make_program() {
 void Planner::choose_home(const Situation& situation, std::optional<std::size_t> preferred) {
   target_ = {caches_.stores, &caches_.abilities, 0, false, run_.options.optimize};
   if (run_.options.device) {
-    target_.home = caches_.device_index(*run_.options.device);
+    target_.home = device_index(caches_.stores, *run_.options.device);
     return;
   }
   const auto placed = std::ranges::find_if(situation.others, &Feed::is_stored);

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "graph/check.hpp"
 #include "graph/stored.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost::graph {
 
@@ -37,6 +38,16 @@ Strings names_used(const GraphSpec& spec) {
     names.insert(target_of(node));
   }
   return {names.begin(), names.end()};
+}
+
+KeyedInputs split_inputs(const Run& run, const Bindings& bindings) {
+  KeyedInputs split;
+  for (const Argument& input : run.inputs) {
+    const auto* key = std::get_if<Key>(&input.value);
+    const auto found = key != nullptr && !key->field ? bindings.find(key->name) : bindings.end();
+    if (found != bindings.end() && is_split(*found->second)) split.emplace(input.name, key->name);
+  }
+  return split;
 }
 
 Bindings bind_names(const Run& run, const std::function<SharedRecord(const std::string&)>& find) {

@@ -4,6 +4,7 @@
 #include "graph/draft.hpp"
 #include "graph/execution.hpp"
 #include "graph/hasher.hpp"
+#include "graph/shards.hpp"
 
 namespace roost::graph {
 
@@ -21,6 +22,8 @@ struct Import {
   std::size_t place = 0;
   std::string name;
   std::optional<std::string> field;
+  /// One shard of a split tensor, instead of all.
+  std::optional<std::size_t> shard;
   /// The step that names it, for errors, or -1.
   std::int32_t origin = -1;
   SlotId slot = no_slot_id;
@@ -55,6 +58,8 @@ struct Program {
   Hash key;
   /// The root first. They own the nodes.
   std::vector<SharedRecord> graphs;
+  /// And these, for the graphs that read split tensors.
+  std::vector<std::shared_ptr<const StoredGraph>> expanded;
   /// Of those that are stored.
   std::vector<std::uint64_t> versions;
   /// The graph that each call called; empty for the root.
@@ -97,8 +102,13 @@ Hash fingerprint(const GraphSpec& spec);
 
 Unstored describe_unstored(const GraphSpec& spec);
 
-/// passes/inline_calls.cpp. `root.places` is empty for a stored graph.
-Program inline_calls(const Unstored& root, bool is_stored, const Bindings& bindings);
+/// The inputs of a run that are split tensors.
+KeyedInputs split_inputs(const Run& run, const Bindings& bindings);
+
+/// passes/inline_calls.cpp. `root.places` is empty for a stored graph. Each graph has its shards
+/// expanded on the way.
+Program inline_calls(const Unstored& root, bool is_stored, const Bindings& bindings,
+                     const KeyedInputs& split = {});
 
 /// passes/split_tuples.cpp. Each Field becomes an import of just that field, and only the imports
 /// that the outputs need are left.

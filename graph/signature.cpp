@@ -6,6 +6,7 @@
 #include "graph/bound.hpp"
 #include "graph/check.hpp"
 #include "graph/imports.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost::graph {
 namespace {
@@ -32,7 +33,8 @@ Trials make_up_sizes(const GraphSpec& spec, std::int64_t unit) {
 }
 
 /// A table or a ring is taken to have one row.
-Port port_of_key(const Record& record, const std::optional<std::string>& field) {
+Port port_of_key(const Record& record, const Import& import) {
+  const std::optional<std::string>& field = import.field;
   const auto port = [](PortKind kind, DType dtype, const Shape& shape) {
     return Port{"", kind, dtype, std::vector<Dimension>(shape.begin(), shape.end())};
   };
@@ -48,7 +50,10 @@ Port port_of_key(const Record& record, const std::optional<std::string>& field) 
   if (record.kind == ObjectKind::sparse && !field) {
     return port(PortKind::sparse, record.fields[1].dtype, record.dense_shape);
   }
-  const auto index = field ? record.find_field(*field) : 0;
+  if (is_split(record) && !field && !import.shard) {
+    return port(PortKind::tensor, record.fields[0].dtype, whole_shape(record));
+  }
+  const auto index = field ? record.find_field(*field) : import.shard.value_or(0);
   if (!index || record.kind != (field ? ObjectKind::tuple : ObjectKind::tensor)) {
     invalid("what the graph reads of {} is no tensor", quote(record.name));
   }
@@ -64,7 +69,7 @@ Situation make_up_inputs(const Program& program, const Bindings& bindings, const
   Situation situation{std::make_shared<const std::vector<Feed>>(std::move(weights))};
   for (const Import& import : program.imports) {
     const Port port = import.kind == Import::Kind::key
-                          ? port_of_key(*bound(bindings, import.name), import.field)
+                          ? port_of_key(*bound(bindings, import.name), import)
                           : program.spec().inputs[import.place];
     Shape shape;
     for (const Dimension& dimension : *port.shape) {

@@ -114,11 +114,14 @@ void encode(const Change& change, KeySink& sink) {
 
 void encode_data(const Binding& binding, KeySink& sink) {
   for (std::uint32_t field = 0; field < binding.data.size(); ++field) {
-    const Tensor tensor = on_host(binding.data[field]);
-    for (std::size_t start = 0; start < tensor.bytes(); start += chunk_bytes) {
-      sink.put(chunk_key(binding.record->version, field, start / chunk_bytes),
-               bytes_of(tensor, start, std::min(chunk_bytes, tensor.bytes() - start)));
-    }
+    encode_field(binding.record->version, field, on_host(binding.data[field]), sink);
+  }
+}
+
+void encode_field(std::uint64_t version, std::uint32_t field, const Tensor& data, KeySink& sink) {
+  for (std::size_t start = 0; start < data.bytes(); start += chunk_bytes) {
+    sink.put(chunk_key(version, field, start / chunk_bytes),
+             bytes_of(data, start, std::min(chunk_bytes, data.bytes() - start)));
   }
 }
 

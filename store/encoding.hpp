@@ -36,6 +36,8 @@ class KeySink {
 void encode(const Change& change, KeySink& sink);
 /// The data of a binding, without its record.
 void encode_data(const Binding& binding, KeySink& sink);
+/// The data of one field, or of one shard of a split tensor.
+void encode_field(std::uint64_t version, std::uint32_t field, const Tensor& data, KeySink& sink);
 std::string encode(const Record& record);
 std::string encode(const FolderState& state);
 /// The fields and the description of a graph, with which its record ends.

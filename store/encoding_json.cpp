@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "store/encoding.hpp"
 #include "store/ring_buffer.hpp"
+#include "store/row_shards.hpp"
 #include "store/schema.hpp"
 
 namespace roost {
@@ -107,8 +108,8 @@ Record decode_record(std::string_view key, std::string_view value) {
       if (record.fields.size() != 2) invalid("it has no indices and values");
     }
     record.index_fields();
-    if (std::ssize(record.devices) != record.table.shards) invalid("its shards have no devices");
-    if (record.kind == ObjectKind::tensor && record.fields.size() != 1) invalid("it has no shape");
+    if (record.kind == ObjectKind::tensor) check_shards(record.fields);
+    if (std::ssize(record.devices) != count_shards(record)) invalid("its shards have no devices");
   } catch (const std::exception& error) {
     damaged(fmt::format("the record of {} cannot be read: {}", quote(record.name), error.what()));
   }

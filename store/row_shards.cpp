@@ -98,4 +98,51 @@ Tensor join_rows(std::span<const Tensor> parts) {
   return whole;
 }
 
+std::vector<FieldSpec> split_fields(const FieldSpec& whole, std::span<const std::int64_t> rows) {
+  std::vector<FieldSpec> fields(rows.size(), whole);
+  for (std::size_t shard = 0; shard < rows.size(); ++shard) fields[shard].shape.at(0) = rows[shard];
+  return fields;
+}
+
+void check_shards(std::span<const FieldSpec> fields) {
+  if (fields.size() == 1) return;
+  std::int64_t rows = 0;
+  const auto fits = [&](const FieldSpec& field) {
+    const Shape& shape = field.shape;
+    const Shape& first = fields[0].shape;
+    return !shape.empty() && shape[0] > 0 && !__builtin_add_overflow(rows, shape[0], &rows) &&
+           field.dtype == fields[0].dtype &&
+           std::equal(shape.begin() + 1, shape.end(), first.begin() + 1, first.end());
+  };
+  if (fields.empty() || std::ssize(fields) > Limits::tensor_shards ||
+      !std::ranges::all_of(fields, fits)) {
+    invalid("its fields are not the rows of one tensor");
+  }
+}
+
+std::vector<std::int64_t> shard_rows(const Record& record) {
+  std::vector<std::int64_t> rows;
+  for (const FieldSpec& field : record.fields) rows.push_back(field.shape[0]);
+  return rows;
+}
+
+Shape whole_shape(const Record& record) {
+  Shape shape = record.fields[0].shape;
+  for (const FieldSpec& field : std::span(record.fields).subspan(1)) shape[0] += field.shape[0];
+  return shape;
+}
+
+std::vector<AnyTensor> data_for(const Record& record, const Value& value) {
+  std::vector<AnyTensor> given = tensors_of(value);
+  if (!is_split(record) || given.size() > 1) return given;
+  std::vector<AnyTensor> shards;
+  std::int64_t first = 0;
+  for (const std::int64_t rows : shard_rows(record)) {
+    std::visit([&](const auto& whole) { shards.emplace_back(rows_of(whole, first, rows)); },
+               given[0]);
+    first += rows;
+  }
+  return shards;
+}
+
 }  // namespace roost

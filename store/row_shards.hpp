@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "roost/request.hpp"
+#include "store/record.hpp"
 
 namespace roost {
 
@@ -27,5 +27,25 @@ std::vector<std::pair<std::size_t, Slice>> slice_shards(std::span<const std::int
 
 /// At least one part, all of one type and one shape of row. A single part is not copied.
 Tensor join_rows(std::span<const Tensor> parts);
+
+// On one node, the record of a split tensor has a field and a device for each shard.
+
+inline bool is_split(const Record& record) {
+  return record.kind == ObjectKind::tensor && record.fields.size() > 1;
+}
+
+/// Of an object of any kind.
+inline std::int64_t count_shards(const Record& record) {
+  return is_split(record) ? std::ssize(record.fields) : record.table.shards;
+}
+
+/// The fields of a tensor whose shards have those `rows`.
+std::vector<FieldSpec> split_fields(const FieldSpec& whole, std::span<const std::int64_t> rows);
+/// Throws `invalid` unless the fields are the shards of some tensor, or its one field.
+void check_shards(std::span<const FieldSpec> fields);
+std::vector<std::int64_t> shard_rows(const Record& record);
+Shape whole_shape(const Record& record);
+/// The data of each field of the record that stores `value`.
+std::vector<AnyTensor> data_for(const Record& record, const Value& value);
 
 }  // namespace roost

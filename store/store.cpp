@@ -12,6 +12,7 @@
 #include "store/disk.hpp"
 #include "store/estimate.hpp"
 #include "store/ring_buffer.hpp"
+#include "store/row_shards.hpp"
 #include "store/table_shard.hpp"
 
 namespace roost {
@@ -71,12 +72,31 @@ std::vector<Answer> Store::execute(std::span<const ShardCall> batch) {
     }
     return answers;
   } catch (...) {
-    if (batch.size() == 1) return {{about(*batch[0].record, current_error())}};
+    const Error error = current_error();
+    note(error);
+    if (batch.size() == 1) return {{about(*batch[0].record, error)}};
   }
   // A batch that has failed as a whole is run singly, so that nobody fails for another's sake.
   std::vector<Answer> answers;
   for (const ShardCall& call : batch) answers.push_back(std::move(execute({&call, 1})[0]));
   return answers;
+}
+
+// Only a failure that lasts, as a faulty kernel's does on a GPU, comes again from an idle device.
+void Store::note(const Error& error) {
+  if (error.kind() != ErrorKind::unavailable || !failure().empty()) return;
+  try {
+    const Device::Scope scope(*device_);
+    device_->wait();
+  } catch (...) {
+    const std::lock_guard lock(failure_mutex_);
+    failure_ = current_error().what();
+  }
+}
+
+std::string Store::failure() const {
+  const std::lock_guard lock(failure_mutex_);
+  return failure_;
 }
 
 void Store::load(Disk& disk, const Record& record, std::uint32_t shard) {
@@ -87,7 +107,7 @@ void Store::load(Disk& disk, const Record& record, std::uint32_t shard) {
     if (record.kind == ObjectKind::ring) return load_ring(disk, record);
     if (record.kind != ObjectKind::table) {
       const Device::Scope scope(*device_);
-      tensors_.add(record,
+      tensors_.add(record, shard,
                    [&](std::size_t field) { return Upload{disk.read_field(record, field)}; });
       return;
     }
@@ -136,7 +156,8 @@ DeviceStats Store::stats() const {
           device_->traffic().sent,
           device_->traffic().received,
           derived_.bytes(),
-          derived_.made()};
+          derived_.made(),
+          failure()};
 }
 
 Answer Store::answer(const ShardCall& call) {
@@ -146,22 +167,24 @@ Answer Store::answer(const ShardCall& call) {
   }
   if (call.step == Step::dump) {
     if (record.kind == ObjectKind::table) return {Done{}, table(call).dump()};
-    return {Fetched{tensors_.dump(record)}};
+    return {Fetched{tensors_.dump(record, call.shard)}};
   }
   return std::visit(
       Overloaded{
           [&](const Put& put) {
             if (const auto* sparse = std::get_if<Sparse>(&put.value)) check_sparse(*sparse);
-            const std::vector<AnyTensor> fields = tensors_of(put.value);
-            tensors_.add(record, [&](std::size_t field) { return Upload{fields[field]}; });
+            const std::vector<AnyTensor> fields = data_for(record, put.value);
+            tensors_.add(record, call.shard,
+                         [&](std::size_t field) { return Upload{fields[field]}; });
             return Answer{};
           },
           [&](const Get& get) {
-            return Answer{Fetched{tensors_.get(record, get.options), record.version}};
+            return Answer{Fetched{tensors_.get(record, call.shard, get.options), record.version}};
           },
           [&](const Info&) { return Answer{info(call)}; },
           [&](const Delete&) {
-            tensors_.remove(record);  // First, so that no weight is unpacked for nothing.
+            tensors_.remove(record,
+                            call.shard);  // First, so that no weight is unpacked for nothing.
             derived_.drop_all(record.version);
             table_uses_.erase(record.version);
             rings_.erase(record.version);
@@ -229,14 +252,15 @@ ObjectInfo Store::info(const ShardCall& call) {
   }
   if (record.kind == ObjectKind::tensor) {
     info.dtype = record.fields[0].dtype;
-    info.shape = record.fields[0].shape;
+    info.shape = record.fields[call.shard].shape;
+    info.bytes = record.fields[call.shard].bytes();
   }
   if (record.kind == ObjectKind::sparse) {
     info.dtype = record.fields[1].dtype;
     info.shape = record.dense_shape;
   }
   if (record.graph) info.graph = describe(*record.graph);
-  tensors_.locate(record, info);
+  tensors_.locate(record, call.shard, info);
   return info;
 }
 

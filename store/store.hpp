@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -112,12 +113,16 @@ class Store {
   /// Makes `buffer` the data of a tensor. Throws `exhausted` where a put would.
   void adopt(const Record& record, Buffer buffer) { tensors_.adopt(record, std::move(buffer)); }
   /// All fields on the host, without counting as a use.
-  Tuple dump(const Record& record) { return tensors_.dump(record); }
+  Tuple dump(const Record& record) { return tensors_.dump(record, 0); }
   /// Drops what was derived from an object.
   void drop_derived(std::uint64_t version) { derived_.drop_all(version); }
 
   /// Puts a stored tensor, tuple, ring or shard back.
   void load(Disk& disk, const Record& record, std::uint32_t shard);
+
+  /// Tells it, outside any scope, that some work has thrown, so that it asks whether the device
+  /// still works.
+  void note(const Error& error);
 
   /// Within a factor of ten, which is enough to decide what thread may run it.
   [[nodiscard]] std::chrono::nanoseconds estimate(const ShardCall& call) const;
@@ -126,6 +131,8 @@ class Store {
   [[nodiscard]] const std::string& name() const { return device_->traits().name; }
   /// `device` data may count on what can be evicted.
   [[nodiscard]] std::size_t free_bytes(Place place) const;
+  /// Why the device no longer works; empty while it does.
+  [[nodiscard]] std::string failure() const;
   [[nodiscard]] DeviceStats stats() const;
   [[nodiscard]] bool has_derived(std::uint64_t version) const { return derived_.has_any(version); }
 
@@ -152,6 +159,8 @@ class Store {
   std::unordered_map<std::uint64_t, TableUses> table_uses_;
   std::unordered_map<std::uint64_t, std::unique_ptr<RingBuffer>> rings_;
   Found found_;
+  mutable std::mutex failure_mutex_;
+  std::string failure_;
 };
 
 }  // namespace roost

@@ -23,7 +23,7 @@ Held Store::hold(const Record& record, std::size_t field) {
 }
 
 Value Store::read(const Record& record, const GetOptions& options) {
-  return naming(record, [&] { return tensors_.get(record, options); });
+  return naming(record, [&] { return tensors_.get(record, 0, options); });
 }
 
 Held Store::find_derived(const DerivedKey& key) {
@@ -50,7 +50,7 @@ void Store::note_packed(const Record& record, std::size_t field, const DerivedKe
 }
 
 void Store::add_weights(const Record& graph, std::span<const Upload> weights) {
-  naming(graph, [&] { tensors_.add(graph, [&](std::size_t field) { return weights[field]; }); });
+  naming(graph, [&] { tensors_.add(graph, 0, [&](std::size_t field) { return weights[field]; }); });
 }
 
 ShardArrays Store::read_arrays(const Record& record, std::uint32_t shard, const Strings& names) {

@@ -7,6 +7,7 @@
 
 #include "core/expendable.hpp"
 #include "core/text.hpp"
+#include "store/row_shards.hpp"
 #include "store/row_span.hpp"
 
 namespace roost {
@@ -37,6 +38,16 @@ Tensor room_for(std::size_t bytes) {
   return {DType::uint8, {static_cast<std::int64_t>(bytes)}};
 }
 
+std::span<const FieldSpec> specs_of(const Record& record, std::uint32_t shard) {
+  const std::span all(record.fields);
+  return is_split(record) ? all.subspan(shard, 1) : all;
+}
+
+std::size_t bytes_of(std::span<const FieldSpec> specs) {
+  return std::transform_reduce(specs.begin(), specs.end(), std::size_t{0}, std::plus(),
+                               std::mem_fn(&FieldSpec::bytes));
+}
+
 }  // namespace
 
 void check_gpu_number(const GetOptions& options) {
@@ -45,26 +56,28 @@ void check_gpu_number(const GetOptions& options) {
   }
 }
 
-void TensorStore::add(const Record& record, const std::function<Upload(std::size_t)>& field_at) {
-  if (record.place == Place::device) device_.pool().check_storable(record.field_bytes());
-  Object object = reserve(record);
-  std::vector<std::size_t> order(record.fields.size());
+void TensorStore::add(const Record& record, std::uint32_t shard,
+                      const std::function<Upload(std::size_t)>& field_at) {
+  const std::span<const FieldSpec> specs = specs_of(record, shard);
+  if (record.place == Place::device) device_.pool().check_storable(bytes_of(specs));
+  Object object = reserve(record.place, specs);
+  std::vector<std::size_t> order(specs.size());
   std::iota(order.begin(), order.end(), 0);
   // The small ones then fill what the large ones leave of the pool's slabs.
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::size_t i) { return object.fields[i].bytes; });
   for (const std::size_t i : order) {
     Resident& field = object.fields[i];
-    const Upload upload = field_at(i);
+    const Upload upload = field_at(shard + i);
     if (record.place != Place::host && try_move_in(field, record.place, upload)) continue;
     field.host = own_copy(upload);
   }
-  objects_.emplace(record.version, std::move(object));
+  objects_.emplace(ObjectKey(record.version, shard), std::move(object));
 }
 
 void TensorStore::adopt(const Record& record, Buffer buffer) {
   if (record.place == Place::device) device_.pool().check_storable(buffer);
-  Object object = reserve(record);
+  Object object = reserve(record.place, record.fields);
   Resident& field = object.fields[0];
   if (record.place == Place::host) {
     field.host = Tensor(record.fields[0].dtype, record.fields[0].shape);
@@ -74,11 +87,11 @@ void TensorStore::adopt(const Record& record, Buffer buffer) {
     field.buffer = std::move(buffer);
     if (record.place == Place::cached) residency_.list(field);
   }
-  objects_.emplace(record.version, std::move(object));
+  objects_.emplace(ObjectKey(record.version, 0), std::move(object));
 }
 
 Held TensorStore::hold(const Record& record, std::size_t index) {
-  Stored& field = objects_.at(record.version).fields[index];
+  Stored& field = field_of(record, index);
   if (!field.buffer) {
     move_in(field, record.place, {host_copy(field)});
     promotions_ += record.place == Place::cached && field.host ? 1 : 0;
@@ -88,10 +101,10 @@ Held TensorStore::hold(const Record& record, std::size_t index) {
   });
 }
 
-Tuple TensorStore::dump(const Record& record) {
+Tuple TensorStore::dump(const Record& record, std::uint32_t shard) {
   Tuple tuple;
-  for (const Stored& field : objects_.at(record.version).fields) {
-    const auto& [name, dtype, shape] = record.fields[tuple.size()];
+  for (const Stored& field : objects_.at({record.version, shard}).fields) {
+    const auto& [name, dtype, shape] = record.fields[shard + tuple.size()];
     Tensor tensor(dtype, shape);
     copy_out(field, 0, tensor.data(), field.bytes);
     device_.wait();
@@ -100,7 +113,7 @@ Tuple TensorStore::dump(const Record& record) {
   return tuple;
 }
 
-Value TensorStore::get(const Record& record, const GetOptions& options) {
+Value TensorStore::get(const Record& record, std::uint32_t shard, const GetOptions& options) {
   check_gpu_number(options);
   if (record.kind == ObjectKind::sparse) {
     if (options.field || options.rows || options.gpu) {
@@ -118,14 +131,14 @@ Value TensorStore::get(const Record& record, const GetOptions& options) {
     return tuple;
   }
   if (record.kind == ObjectKind::tensor && options.field) invalid("a tensor has no fields");
-  const auto index = options.field ? record.find_field(*options.field) : 0;
+  const auto index = options.field ? record.find_field(*options.field) : shard;
   if (!index) fail(ErrorKind::not_found, "there is no field {}", quote(*options.field));
   return std::visit([](auto tensor) { return Value(std::move(tensor)); },
                     read(record, *index, options));
 }
 
 bool TensorStore::attach(const Record& record, std::size_t index, Resident& packed, Unpack unpack) {
-  Stored& field = objects_.at(record.version).fields[index];
+  Stored& field = field_of(record, index);
   if (record.place != Place::cached || field.packed != nullptr) return false;
   field.packed = &packed;
   field.unpack = std::move(unpack);
@@ -138,14 +151,14 @@ bool TensorStore::attach(const Record& record, std::size_t index, Resident& pack
 }
 
 void TensorStore::shed(const Record& record, std::size_t index) {
-  Stored& field = objects_.at(record.version).fields[index];
+  Stored& field = field_of(record, index);
   if (field.packed == nullptr || !field.buffer || field.is_held()) return;
   residency_.unlist(field);
   field.buffer.reset();
 }
 
 void TensorStore::detach(std::uint64_t version, std::size_t index) {
-  const auto object = objects_.find(version);
+  const auto object = objects_.find({version, 0});
   if (object == objects_.end()) return;
   Stored& field = object->second.fields[index];
   if (!field.buffer) {
@@ -166,8 +179,8 @@ Tensor TensorStore::host_copy(const Stored& field) {
   return original;
 }
 
-void TensorStore::locate(const Record& record, ObjectInfo& info) const {
-  const std::vector<Stored>& fields = objects_.at(record.version).fields;
+void TensorStore::locate(const Record& record, std::uint32_t shard, ObjectInfo& info) const {
+  const std::vector<Stored>& fields = objects_.at({record.version, shard}).fields;
   std::size_t on_device = 0;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     on_device += fields[i].buffer || fields[i].packed != nullptr ? 1 : 0;
@@ -178,12 +191,15 @@ void TensorStore::locate(const Record& record, ObjectInfo& info) const {
   info.location = on_device == 0 ? "host" : on_device == fields.size() ? "device" : "mixed";
 }
 
-TensorStore::Object TensorStore::reserve(const Record& record) {
-  Object object{host_.reserve(record.place == Place::device ? 0 : record.field_bytes()),
-                std::vector<Stored>(record.fields.size())};
-  for (std::size_t i = 0; i < record.fields.size(); ++i) {
-    object.fields[i].bytes = record.fields[i].bytes();
-  }
+TensorStore::Stored& TensorStore::field_of(const Record& record, std::size_t index) {
+  const std::size_t shard = is_split(record) ? index : 0;
+  return objects_.at({record.version, shard}).fields[index - shard];
+}
+
+TensorStore::Object TensorStore::reserve(Place place, std::span<const FieldSpec> specs) {
+  Object object{host_.reserve(place == Place::device ? 0 : bytes_of(specs)),
+                std::vector<Stored>(specs.size())};
+  for (std::size_t i = 0; i < specs.size(); ++i) object.fields[i].bytes = specs[i].bytes();
   return object;
 }
 
@@ -211,7 +227,7 @@ void TensorStore::move_in(Resident& field, Place place, const Upload& upload) {
 }
 
 AnyTensor TensorStore::read(const Record& record, std::size_t index, const GetOptions& options) {
-  Stored& field = objects_.at(record.version).fields[index];
+  Stored& field = field_of(record, index);
   const DType dtype = record.fields[index].dtype;
   Shape shape = record.fields[index].shape;
   RowSpan rows{0, 0, 1};

@@ -9,6 +9,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "core/fail.hpp"
 #include "device/cpu/cpu_device.hpp"
 #include "device/cpu/host_memory.hpp"
 
@@ -17,6 +18,7 @@ namespace {
 
 /// NaN as a float, and out of range as a slot or a pointer.
 constexpr int poison = 0xff;
+constexpr std::string_view fatal_bytes = "fail this device";
 
 template <class T>
 std::vector<T> snapshot(const T* data, std::size_t count) {
@@ -35,6 +37,9 @@ class DeferredDevice final : public Device, private Driver {
   BufferPool& pool() override { return pool_; }
 
   void do_upload(void* to, const void* from, std::size_t bytes) override {
+    has_failed_ =
+        has_failed_ || fatal_bytes == std::string_view(static_cast<const char*>(from), bytes);
+    check_health();
     defer([=, this, data = snapshot(static_cast<const char*>(from), bytes)] {
       cpu_->upload(to, data.data(), bytes);
     });
@@ -159,6 +164,11 @@ class DeferredDevice final : public Device, private Driver {
   void finish(std::function<void()> last) {
     defer(std::move(last));
     run_queue();
+    check_health();
+  }
+
+  void check_health() const {
+    if (has_failed_) fail(ErrorKind::unavailable, "the test device was told to fail");
   }
 
   void run_queue() {
@@ -177,6 +187,7 @@ class DeferredDevice final : public Device, private Driver {
   std::map<std::byte*, std::size_t> slabs_;
   std::vector<std::function<void()>> queue_;
   std::atomic<int> scopes_ = 0;
+  bool has_failed_ = false;
   BufferPool pool_;
 };
 

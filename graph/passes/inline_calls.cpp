@@ -10,6 +10,7 @@
 #include "graph/operator.hpp"
 #include "graph/program.hpp"
 #include "roost/limits.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost::graph {
 namespace {
@@ -17,9 +18,23 @@ namespace {
 using Kind = Program::Slot::Kind;
 using Names = std::unordered_map<std::string_view, SlotId>;
 
+std::optional<SplitTensor> find_split(const Bindings& bindings, const std::string& name) {
+  const auto found = bindings.find(name);
+  if (found == bindings.end() || !is_split(*found->second)) return std::nullopt;
+  const Record& record = *found->second;
+  SplitTensor tensor{record.fields[0].dtype, whole_shape(record)};
+  for (const std::int64_t rows : shard_rows(record)) {
+    Node reader = key_node(name);
+    reader.attributes.push_back({"shard", std::ssize(tensor.shards)});
+    tensor.shards.push_back({rows, std::move(reader)});
+  }
+  return tensor;
+}
+
 class Inliner {
  public:
-  Inliner(const Unstored& root, bool is_stored, const Bindings& bindings) : bindings_(bindings) {
+  Inliner(const Unstored& root, bool is_stored, const Bindings& bindings, const KeyedInputs& split)
+      : bindings_(bindings) {
     program_.scopes.emplace_back();
     const Record& record = *root.record;
     Names names;
@@ -36,7 +51,7 @@ class Inliner {
         names[name] = import({Import::Kind::constant, root.places[field], name});
       }
     }
-    add_nodes(record, 0, names);
+    add_nodes(record, 0, names, split);
     for (const GraphOutput& output : record.graph->spec.outputs) {
       program_.outputs.push_back(names.at(output.value));
     }
@@ -83,25 +98,51 @@ class Inliner {
     }
   }
 
-  /// A stored graph's nodes are in order.
-  void add_nodes(const Record& record, std::int32_t scope, Names& names) {
+  [[nodiscard]] bool reads_split(const Node& node) const {
+    if (node.op != "Key" || node.outputs.size() != 1 || node.outputs[0].empty()) return false;
+    const auto found = bindings_.find(target_of(node));
+    return found != bindings_.end() && is_split(*found->second);
+  }
+
+  /// The graph itself, unless it reads split tensors. Those that are keys are added to `split`.
+  const StoredGraph& expand(const StoredGraph& graph, KeyedInputs& split) {
+    const KeyedInputs inputs = split;
+    for (const Node& node : graph.spec.nodes) {
+      program_.shows_routes = program_.shows_routes || node.op == "ShardRoute";
+      if (reads_split(node)) split[node.outputs[0]] = target_of(node);
+    }
+    if (split.empty()) return graph;
+    const auto find = [this](const std::string& name) { return find_split(bindings_, name); };
+    return *program_.expanded.emplace_back(std::make_shared<const StoredGraph>(
+        StoredGraph{expand_shards(graph.spec, find, inputs), graph.settings}));
+  }
+
+  [[nodiscard]] Import key_import(const Node& node, std::int32_t step) const {
+    Import key{.kind = Import::Kind::key, .name = target_of(node), .origin = step};
+    // Only `find_split` has made such a node, since `expand` replaced the graph's own.
+    if (reads_split(node)) key.shard = std::get<std::int64_t>(node.attributes.back().value);
+    return key;
+  }
+
+  /// A stored graph's nodes are in order. `split` has its inputs that are split tensors.
+  void add_nodes(const Record& record, std::int32_t scope, Names& names, KeyedInputs split) {
     callers_.push_back(&record);
-    for (const auto& [name, value] : record.graph->spec.constants) {
+    const StoredGraph& graph = expand(*record.graph, split);
+    for (const auto& [name, value] : graph.spec.constants) {
       names[name] = slot(Kind::literal, program_.literals.size());
       program_.literals.push_back(value);
     }
-    for (const Node& node : record.graph->spec.nodes) {
-      program_.shows_routes = program_.shows_routes || node.op == "ShardRoute";
-      Program::Step step{&node, record.graph.get(), scope};
+    for (const Node& node : graph.spec.nodes) {
+      Program::Step step{&node, &graph, scope};
       for (const std::string& input : node.inputs) {
         step.inputs.push_back(input.empty() ? no_slot_id : names.at(input));
       }
       const std::int32_t index = add_step(std::move(step));
       std::vector<SlotId> outputs;
       if (node.op == "Call") {
-        outputs = add_call(index);
+        outputs = add_call(index, split);
       } else if (node.op == "Key") {
-        outputs = {import({Import::Kind::key, 0, target_of(node), {}, index})};
+        outputs = {import(key_import(node, index))};
       }
       for (std::size_t i = 0; i < node.outputs.size(); ++i) {
         if (i == outputs.size()) outputs.push_back(slot(Kind::step, index));
@@ -112,26 +153,32 @@ class Inliner {
     callers_.pop_back();
   }
 
-  std::vector<SlotId> add_call(std::int32_t index) {
+  std::vector<SlotId> add_call(std::int32_t index, const KeyedInputs& split) {
     const Program::Step call = program_.steps[index];
     Names names;
     SharedRecord callee;
     std::vector<std::string_view> results;
+    KeyedInputs passed;
     try {
       Builder unused;
       Call attributes(unused, *call.node, 0, {});
       callee = bound(bindings_, attributes.need<std::string>("name"), ObjectKind::graph);
       check_nesting(*callee);
       program_.scopes.push_back(callee->name);
-      pass_inputs(call, callee->graph->spec, attributes.find<Strings>("inputs").value_or(Strings()),
-                  names);
+      const Strings inputs = attributes.find<Strings>("inputs").value_or(Strings());
+      pass_inputs(call, callee->graph->spec, inputs, names);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const auto found = split.find(call.node->inputs[i]);
+        if (found != split.end()) passed.emplace(inputs[i], found->second);
+      }
       results = find_results(call, callee->graph->spec, attributes.need<Strings>("outputs"));
       attributes.check_attributes_were_read();
     } catch (...) {
       program_.blame(index);
     }
     add_weights(callee, names);
-    add_nodes(*callee, static_cast<std::int32_t>(program_.scopes.size() - 1), names);
+    add_nodes(*callee, static_cast<std::int32_t>(program_.scopes.size() - 1), names,
+              std::move(passed));
     std::vector<SlotId> outputs;
     outputs.reserve(results.size());
     for (const std::string_view value : results) outputs.push_back(names.at(value));
@@ -204,8 +251,9 @@ class Inliner {
 
 }  // namespace
 
-Program inline_calls(const Unstored& root, bool is_stored, const Bindings& bindings) {
-  return Inliner(root, is_stored, bindings).take();
+Program inline_calls(const Unstored& root, bool is_stored, const Bindings& bindings,
+                     const KeyedInputs& split) {
+  return Inliner(root, is_stored, bindings, split).take();
 }
 
 }  // namespace roost::graph

@@ -15,10 +15,14 @@ using Kind = Program::Slot::Kind;
 std::vector<SlotId> resolve_fields(Program& program) {
   std::vector<SlotId> same(program.slots.size());
   for (std::size_t slot = 0; slot < same.size(); ++slot) same[slot] = static_cast<SlotId>(slot);
-  std::map<std::tuple<Import::Kind, std::string, std::optional<std::string>>, SlotId> first;
+  std::map<
+      std::tuple<Import::Kind, std::string, std::optional<std::string>, std::optional<std::size_t>>,
+      SlotId>
+      first;
   const auto note = [&](const Import& import) {
     same[import.slot] =
-        first.try_emplace({import.kind, import.name, import.field}, import.slot).first->second;
+        first.try_emplace({import.kind, import.name, import.field, import.shard}, import.slot)
+            .first->second;
   };
   for (const Import& import : program.imports) note(import);
 
