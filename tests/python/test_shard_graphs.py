@@ -293,7 +293,7 @@ def test_requests_still_share_batches(db, rng):
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda ids: db.run("lookup", {"ids": ids})["y"], requests))
     np.testing.assert_array_equal(results, w[requests])
-    assert db.stats()["graphs"][0]["batches"] == 1
+    assert db.stats()["graphs"]["lookup"]["batches"] == 1
 
 
 def test_many_sizes_of_a_large_gather_share_plans(db, rng):

@@ -145,10 +145,10 @@ def test_through_a_server(serve, rng):
 
 def test_a_failed_device_says_why_and_is_given_nothing_new(db):
     refused("not_found", "x", db.get, "x")
-    assert [device["failure"] for device in db.stats()["devices"]] == ["", "", ""]
+    assert [device["failure"] for device in db.stats()["devices"]] == [None] * 3
     fatal = np.frombuffer(b"fail this device", np.uint8)
     refused("unavailable", "told to fail", db.put, "x", fatal, device="deferred:0")
     failures = [device["failure"] for device in db.stats()["devices"]]
-    assert failures == ["", "", "the test device was told to fail"]
+    assert failures == [None, None, "the test device was told to fail"]
     db.put("x", np.arange(6), shards=3)
     assert set(db.info("x").devices) == {"cpu:0", "cpu:1"}
