@@ -1,8 +1,7 @@
 // Chooses the way by which a tensor travels, and carries those that take the members' connection.
 #include "cluster/links/links.hpp"
 
-#include "cluster/links/gpus.hpp"
-#include "cluster/links/shelf.hpp"
+#include "cluster/links/nccl_link.hpp"
 #include "cluster/session.hpp"
 
 namespace roost::cluster {
@@ -38,7 +37,8 @@ class Links::Impl {
   explicit Impl(Parts& parts)
       : shelf(parts),
         parts_(parts),
-        gpus_(parts.settings.gpus ? parts.settings.gpus : cuda_gpus()) {
+        gpus_(parts.settings.gpus ? parts.settings.gpus : cuda_gpus()),
+        nccl_(parts, *gpus_, shelf) {
     parts.peers.serve<Fetch>(
         [this](const Fetch& asked, const Caller&) { return give(asked.offer); });
   }
@@ -55,6 +55,11 @@ class Links::Impl {
     return result;
   }
 
+  void close() {
+    nccl_.close();
+    shelf.close();
+  }
+
   Shelf shelf;
 
  private:
@@ -62,6 +67,12 @@ class Links::Impl {
   Later<AnyTensor> bring(Offer offer, std::optional<int> gpu, Deadline deadline) {
     parts_.check(deadline);
     if (offer.node == parts_.name()) co_return co_await move_to(shelf.find(offer), gpu);
+    if (offer.gpu && gpu && offer.bytes() > 0) {
+      const auto direct = nccl_.receive(offer, *gpu, deadline);
+      std::optional<GpuTensor> received = co_await direct;
+      if (received) co_return std::move(*received);
+      parts_.check(deadline);
+    }
     const auto asked = parts_.peers.call(offer.node, Fetch{offer}, deadline);
     AnyTensor arrived = co_await asked;
     co_return co_await move_to(std::move(arrived), gpu);
@@ -89,6 +100,7 @@ class Links::Impl {
 
   Parts& parts_;
   std::shared_ptr<Gpus> gpus_;
+  NcclLink nccl_;
 };
 
 Links::Links(Parts& parts) : impl_(std::make_unique<Impl>(parts)) {}
@@ -112,7 +124,7 @@ GpuTensor Links::freed_off_loop(GpuTensor tensor) const {
 }
 
 void Links::close() {
-  impl_->shelf.close();
+  impl_->close();
 }
 
 }  // namespace roost::cluster

@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "device/cuda/cuda_device.hpp"
+#include "device/cuda/nccl.hpp"
 
 namespace roost::cuda {
 namespace {
@@ -100,6 +101,12 @@ class Module final : public CudaModule {
     return owned(data, context, cuIpcCloseMemHandle);
   }
 
+  Nccl& nccl() override {
+    const std::lock_guard lock(nccl_mutex_);
+    if (!nccl_) nccl_ = open_nccl([this](int gpu) { return primary(gpu); });
+    return *nccl_;
+  }
+
  private:
   static std::shared_ptr<void> owned(CUdeviceptr data, CUcontext context,
                                      CUresult (*release)(CUdeviceptr)) {
@@ -131,6 +138,8 @@ class Module final : public CudaModule {
 
   std::mutex mutex_;
   std::map<int, CUcontext> contexts_;
+  std::mutex nccl_mutex_;
+  std::unique_ptr<Nccl> nccl_;
 };
 
 }  // namespace

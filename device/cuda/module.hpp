@@ -5,6 +5,7 @@
 #include <string>
 
 #include "device/device.hpp"
+#include "device/nccl.hpp"
 
 namespace roost {
 
@@ -26,6 +27,9 @@ class CudaModule {
   virtual bool holds(const void* data, std::size_t bytes, int gpu) = 0;
   virtual std::string export_memory(void* data, int gpu) = 0;
   virtual std::shared_ptr<void> import_memory(const std::string& handle, int gpu) = 0;
+
+  /// Loads it on first use. Throws `unavailable`, saying what is missing.
+  virtual Nccl& nccl() = 0;
 };
 
 }  // namespace roost
