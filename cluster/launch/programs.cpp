@@ -32,6 +32,21 @@ void add_tls(Program& etcd, const std::string& side, const JoinFolder& join) {
   add(etcd, side + "client-cert-auth", true);
 }
 
+/// NCCL takes these from nowhere but the environment.
+void prepare_nccl(Program& node, const Plan& plan, const Host& host, std::size_t slot) {
+  const std::size_t gpus = host.machine.gpus.size();
+  if (gpus == 0) return;
+  const auto set = [&](const std::string& entry, const std::string& value) {
+    std::erase_if(node.environment, [&](const std::string& old) { return old.starts_with(entry); });
+    node.environment.push_back(entry + value);
+  };
+  // Its monitor would take commands at a port.
+  set("NCCL_RAS_ENABLE=", "0");
+  if (!plan.trusted_fabric || plan.reach == Reach::local) set("NCCL_SOCKET_IFNAME=", "=lo");
+  // It refuses two ranks on one GPU unless they seem to be on different hosts.
+  if (slot >= gpus) set("NCCL_HOSTID=", fmt::format("{}-{}", host.address, slot / gpus));
+}
+
 }  // namespace
 
 Settings share_of(const Settings& asked, const Machine& machine, std::size_t index,
@@ -92,6 +107,7 @@ Program node_program(const Plan& plan, const Host& host, std::size_t index) {
   const JoinFolder join{folder / "join"};
   Program node{{this_program(), "serve"},
                inherited_environment({"ROOST_ADDRESS=", "ROOST_TOKEN=", "ROOST_THREADS="})};
+  prepare_nccl(node, plan, host, planned.slot);
   node.environment.push_back(fmt::format("ROOST_THREADS={}", share.threads.value()));
   add(node, "name", planned.name);
   add(node, "join", join.path.string());
