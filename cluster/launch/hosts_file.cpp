@@ -135,6 +135,8 @@ void read_shared(const Entry& entry, Description& to) {
     to.ssh_config = entry.text();
   } else if (entry.is("ssh_port")) {
     to.ssh_port = entry.number(1, UINT16_MAX);
+  } else if (entry.is("http_port")) {
+    host.settings.http_port = static_cast<std::uint16_t>(entry.number(1, UINT16_MAX));
   } else if (entry.is("port")) {
     host.settings.port = static_cast<std::uint16_t>(entry.number(0, UINT16_MAX));
   } else if (entry.is("devices")) {

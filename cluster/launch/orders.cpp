@@ -27,7 +27,7 @@ using namespace cluster::launch;
 
 void list(const Fields& f, Settings& v) {
   f("devices", v.devices)("device_memory", v.device_memory)("host_memory", v.host_memory);
-  f("threads", v.threads)("port", v.port);
+  f("threads", v.threads)("port", v.port)("http_port", v.http_port);
 }
 
 void list(const Fields& f, Machine& v) {

@@ -19,6 +19,7 @@ void Settings::overlay(const Settings& other) {
   if (other.host_memory) host_memory = other.host_memory;
   if (other.threads) threads = other.threads;
   if (other.port) port = other.port;
+  if (other.http_port) http_port = other.http_port;
 }
 
 Strings Host::node_names() const {

@@ -16,6 +16,8 @@ struct Settings {
   std::optional<std::uint64_t> threads;
   /// That of the host's first node for clients over TCP; the others count up. 0 picks free ones.
   std::optional<std::uint16_t> port;
+  /// Likewise for HTTP, but never picked: a scraper has to know it.
+  std::optional<std::uint16_t> http_port;
 
   /// Takes over whatever is set there.
   void overlay(const Settings& other);

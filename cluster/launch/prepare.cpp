@@ -130,6 +130,15 @@ Host prepare_host(const Plan& plan, Host host, const Strings& starting) {
   }
 
   Ports ports(host);
+  for (const PlannedNode& node : host.nodes) {
+    if (!host.settings.http_port || !starts(node.name)) continue;
+    const std::size_t wanted = *host.settings.http_port + node.slot;
+    if (*host.settings.http_port == 0 || wanted > UINT16_MAX) {
+      invalid("the nodes' HTTP ports must be from 1 to 65535");
+    }
+    auto port = static_cast<std::uint16_t>(wanted);
+    ports.settle(port, true, node.name);
+  }
   const std::uint16_t first_port = host.settings.port.value_or(0);
   const bool has_tcp = host.settings.port || plan.reach != Reach::local;
   for (PlannedNode& node : host.nodes) {

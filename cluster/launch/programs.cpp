@@ -121,8 +121,12 @@ Program node_program(const Plan& plan, const Host& host, std::size_t index) {
     const bool is_ipv6 = host.address.find(':') != std::string::npos;
     add(node, "peer-address", is_ipv6 ? '[' + host.address + ']' : host.address);
   }
-  if (planned.port == 0) return node;
-  add(node, "listen", to_string(HostPort{bound_address(host), planned.port}));
+  const auto listen = [&](const char* option, std::uint16_t port) {
+    add(node, option, to_string(HostPort{bound_address(host), port}));
+  };
+  if (planned.port == 0 && !host.settings.http_port) return node;
+  if (planned.port != 0) listen("listen", planned.port);
+  if (host.settings.http_port) listen("http", *host.settings.http_port + planned.slot);
   add(node, "token-file", (folder / "token").string());
   add(node, "tls-cert", join.certificate().string());
   add(node, "tls-key", join.key().string());

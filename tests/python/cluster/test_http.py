@@ -1,0 +1,68 @@
+"""Metrics, readiness and `roost top` on the members of a real cluster."""
+
+import collections
+import json
+import random
+import socket
+import ssl
+import subprocess
+import urllib.error
+import urllib.request
+
+import numpy as np
+
+from .launched import until
+
+
+def two_free_ports():
+    """The first of two in a row, below those that the system and `roost up` pick."""
+    while True:
+        first = random.randrange(10_000, 19_999)
+        try:
+            with socket.create_server(("127.0.0.1", first)):
+                socket.create_server(("127.0.0.1", first + 1)).close()
+        except OSError:
+            continue
+        return first
+
+
+def fetch(cluster, port, path):
+    token = (cluster.folder / "token").read_text().strip()
+    trust = ssl.create_default_context(cafile=cluster.folder / "join/ca.pem")
+    direct = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+    request = urllib.request.Request(
+        f"https://127.0.0.1:{port}{path}", headers={"Authorization": f"Bearer {token}"}
+    )
+    try:
+        with urllib.request.build_opener(*direct).open(request, timeout=60) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, ""
+
+
+def test_the_members_metrics_add_up_and_readiness_follows_etcd(launch):
+    first = two_free_ports()
+    with launch(2, "--http-port", first) as cluster:
+        db = cluster.connect("n1")
+        db.put("w", np.zeros(1000, np.float32))
+        sums = collections.Counter()
+        for port in first, first + 1:
+            assert fetch(cluster, port, "/v2/health/ready")[0] == 200
+            _, page = fetch(cluster, port, "/metrics")
+            subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
+            for line in page.splitlines():
+                if line[0] != "#":
+                    sums[line.split()[0].split("{")[0]] += float(line.split()[-1])
+        assert sums["roost_device_up"] == sums["roost_cluster_nodes"] == 2
+        assert sums["roost_host_used_bytes"] == db.stats()["host_used_bytes"] > 0
+        assert "roost_replication_lag_seconds" in sums
+
+        top = ["roost", "top", "--interval", "0.01", "--once", "--address", cluster.addresses["n2"]]
+        nodes = json.loads(subprocess.check_output([*top, "--json"]))["nodes"]
+        assert [(node["name"], node["copies"]) for node in nodes] == [("n1", 1), ("n2", 1)]
+        assert b"n1/cpu:0" in subprocess.check_output(top)
+
+        cluster.kill("etcd")
+        until(lambda: fetch(cluster, first, "/v2/health/ready")[0] == 503, "n1 is not ready")
+        assert fetch(cluster, first, "/v2/health/live")[0] == 200
