@@ -167,7 +167,7 @@ def test_a_damaged_archive_never_crashes(node, path):
 
 
 def test_scratch_files_go_to_tmpdir_and_vanish(node):
-    np.savez("x.npz", x=gaussian(3, 2))
+    np.savez_compressed("x.npz", x=gaussian(3, 2))
     refused("invalid", "TMPDIR", "put", "w", "x.npz", env=os.environ | {"TMPDIR": "absent"})
     Path("scratch").mkdir()
     assert run("put", "w", "x.npz", env=os.environ | {"TMPDIR": "scratch"}).returncode == 0
