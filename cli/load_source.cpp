@@ -99,11 +99,8 @@ void LoadSource::add_rest(Container& file, const Strings& skipped) {
           "column {} of {} has no name. Add a line of names, give its line with --header, or "
           "give --column NAME={} or --skip '{}'",
           name.substr(1), quote(file.path()), printable(file.path() + ':' + name), name);
-    } else if (!column) {
-      left_out.push_back(name);
-    } else if (Array values = file.take(part, {type_of(*column)});
-               file.is_text() || values.shape().size() == 1) {
-      add_column(*column, std::move(values));
+    } else if (column && (file.is_text() || file.take(part).shape().size() == 1)) {
+      add_column(*column, file.take(part, {type_of(*column)}));
     } else {
       left_out.push_back(name);
     }
