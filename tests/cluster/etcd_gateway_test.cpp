@@ -91,7 +91,8 @@ class Watcher {
 };
 
 struct OneEtcd {
-  EtcdServers servers;
+  /// With the limits of an etcd that nobody has tuned.
+  EtcdServers servers{1, {"--max-txn-ops=128", "--max-request-bytes=1572864"}};
   User user{servers.join()};
 };
 

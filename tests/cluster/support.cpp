@@ -10,6 +10,7 @@
 
 #include "cluster/certificates.hpp"
 #include "cluster/etcd_gateway.hpp"
+#include "cluster/launch/programs.hpp"
 #include "cluster/transport/sockets.hpp"
 
 namespace roost::cluster::test {
@@ -38,44 +39,30 @@ JoinFolder make_join_folder(const std::string& path, Strings etcd) {
 EtcdServers::EtcdServers(std::size_t count, const Strings& more_flags) {
   // All are held until all are known, so that they differ.
   std::vector<transport::Socket> ports;
-  const auto free_url = [&] {
-    ports.push_back(transport::listen_at(transport::resolve({"127.0.0.1"})));
-    return fmt::format("https://127.0.0.1:{}", transport::port_of(ports.back()));
+  const auto free_port = [&] {
+    return transport::port_of(
+        ports.emplace_back(transport::listen_at(transport::resolve({"127.0.0.1"}))));
   };
-  Strings clients;
-  Strings peers;
-  std::string all;
+  launch::Plan plan{.id = "test"};
   for (std::size_t index = 0; index < count; ++index) {
-    clients.push_back(free_url());
-    peers.push_back(free_url());
-    all += fmt::format("{}e{}={}", index == 0 ? "" : ",", index, peers.back());
+    plan.hosts.push_back(
+        {.address = "127.0.0.1",
+         .folder = folder_ / "",
+         .etcd = launch::EtcdMember{fmt::format("e{}", index), free_port(), free_port()}});
   }
-  join_ = make_join_folder(folder_ / "join", clients);
+  join_ = make_join_folder(folder_ / "join", plan.etcd_urls());
   ports.clear();
 
   for (std::size_t index = 0; index < count; ++index) {
-    const std::string name = fmt::format("e{}", index);
-    Strings command{"etcd",
-                    "--name=" + name,
-                    "--data-dir=" + folder_ / name,
-                    "--listen-client-urls=" + clients[index],
-                    "--advertise-client-urls=" + clients[index],
-                    "--listen-peer-urls=" + peers[index],
-                    "--initial-advertise-peer-urls=" + peers[index],
-                    "--initial-cluster=" + all,
-                    "--heartbeat-interval=30",
-                    "--election-timeout=300"};
-    for (const std::string side : {"--", "--peer-"}) {
-      command.insert(command.end(), {side + "client-cert-auth",
-                                     side + "trusted-ca-file=" + join_.authority().string(),
-                                     side + "cert-file=" + join_.certificate().string(),
-                                     side + "key-file=" + join_.key().string()});
-    }
+    // Of a flag that is given twice, the last counts.
+    Strings command = launch::etcd_program(plan, plan.hosts[index]).arguments;
+    command.insert(command.end(), {"--data-dir=" + folder_ / plan.hosts[index].etcd->name,
+                                   "--heartbeat-interval=30", "--election-timeout=300"});
     command.insert(command.end(), more_flags.begin(), more_flags.end());
     members_.push_back({command});
     start(index);
   }
-  for (const std::string& url : clients) wait_until_ready({.path = join_.path, .etcd = {url}});
+  for (const std::string& url : join_.etcd) wait_until_ready({.path = join_.path, .etcd = {url}});
 }
 
 EtcdServers::~EtcdServers() {
