@@ -23,13 +23,13 @@ Claim::~Claim() {
   // A closing member may not know what became of its last transaction. Its lease ends its claims.
   if (parts_.is_closing) return;
   parts_.claims.open_.erase(number_);
-  for (const auto& [node, incarnation] : shown_) {
+  for (const auto& [node, revision] : shown_) {
     (void)parts_.peers.call(node, EndClaim{number_}, parts_.after(patience));
   }
 }
 
 std::uint64_t Claim::show_to(const std::string& node) {
-  shown_.try_emplace(node, parts_.view.incarnation(node));
+  shown_.try_emplace(node, parts_.view.reached());
   return number_;
 }
 
@@ -38,8 +38,10 @@ bool Claim::is_valid() const {
 }
 
 bool Claim::is_lost_on(const std::string& node) const {
-  const Revision now = parts_.view.incarnation(node);
-  return now != 0 && now != shown_.at(node);
+  // Its key is written whenever it joins, and stays when it goes down again.
+  const KnownNode* known = parts_.view.known(node);
+  const Revision live = parts_.view.incarnation(node);
+  return known == nullptr || (live != 0 ? live : known->modified) > shown_.at(node);
 }
 
 std::string Claim::make_id() {

@@ -22,7 +22,7 @@ class Claim {
   std::uint64_t show_to(const std::string& node);
   /// Whether the owner still has the lease under which it was made.
   [[nodiscard]] bool is_valid() const;
-  /// Whether that node has come back since it was shown the claim, and so may have forgotten it.
+  /// Whether that node may have come back since it was shown the claim, and so have forgotten it.
   [[nodiscard]] bool is_lost_on(const std::string& node) const;
   /// A new one each time, which no other object of the cluster has had.
   std::string make_id();
@@ -32,6 +32,7 @@ class Claim {
   Revision incarnation_;
   std::uint64_t number_;
   std::uint64_t ids_made_ = 0;
+  /// For each node, the revision of the view when it was first shown the claim.
   std::map<std::string, Revision> shown_;
 };
 
