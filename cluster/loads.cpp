@@ -2,6 +2,7 @@
 #include "cluster/loads.hpp"
 
 #include "cluster/keeper.hpp"
+#include "cluster/session.hpp"
 
 namespace roost::cluster {
 namespace {
@@ -42,6 +43,9 @@ Later<Done> Loads::ask(std::string node) {
     heard.is_reachable = true;
   } catch (const Error&) {
     heard.devices = heard_[node].devices;
+    if (parts_.view.live(node) != nullptr && parts_.session.is_serving()) {
+      (void)parts_.session.suspect(node);
+    }
   }
   being_asked_.erase(node);
   heard_[node] = std::move(heard);

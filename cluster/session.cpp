@@ -74,7 +74,10 @@ Later<Done> Session::enter() {
          "another data folder has joined as {}; if that is gone for good, run `roost forget {}`",
          quote(name), name);
   }
-  if (view.live(name) != nullptr) throw Undone(fmt::format("a node named {} is running", name));
+  if (view.live(name) != nullptr) {
+    co_await suspect(name);
+    throw Undone(fmt::format("a node named {} is running", name));
+  }
   if (known == nullptr && view.known_nodes().size() >= Limits::cluster_nodes) {
     fail(ErrorKind::exhausted, "the cluster has {} nodes, which is the limit; forget one",
          Limits::cluster_nodes);
@@ -201,6 +204,17 @@ Later<bool> Session::edit(std::string id, std::function<bool(Entry&, std::vector
     const auto revision = co_await commit(std::move(guards), std::move(edits));
     if (revision) co_return true;
   }
+}
+
+Later<Done> Session::suspect(const std::string& node) {
+  const View& view = parts_.view;
+  std::vector<Guard> guards(2);
+  guards[0] = {view.keys().live(node), 0};
+  guards[1] = {view.keys().head(), view.head()};
+  std::vector<Edit> edits(1);
+  edits[0] = {view.keys().head(), make_token()};
+  co_await failure_of(parts_.etcd.commit(guards, edits, parts_.after(patience)));
+  co_return Done{};
 }
 
 Later<Done> Session::rewrite_own_key(Revision modified) {

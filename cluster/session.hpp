@@ -34,6 +34,10 @@ class Session {
   /// takes, and may add guards or say that there is nothing to do. False if so, or if it has gone.
   Later<bool> edit(std::string id, std::function<bool(Entry&, std::vector<Guard>&)> change);
 
+  /// For a node that the view lists, but that seems to have gone. The end of a lease does not move
+  /// the head, by which a member finds out that its watch has died, so this moves it if so.
+  Later<Done> suspect(const std::string& node);
+
  private:
   Flow keep_alive();
   Later<Done> renew();
