@@ -2,6 +2,7 @@
 #include "cluster/replicas.hpp"
 
 #include "cluster/keeper.hpp"
+#include "cluster/session.hpp"
 
 namespace roost::cluster {
 
@@ -79,6 +80,8 @@ Later<Digest> Replicas::begin(BeginCatchUp begin) {
   expect<Done>(reply);
   parts_.keeper.adopt(begin.piece);
   if (piece.entry->kind == ObjectKind::ring) co_return Digest{};
+  // A disk that has failed may have kept a write which memory lacks, and so the digest too.
+  if (piece.entry->durable) co_await parts_.session.try_disk();
   co_return co_await digest_of(parts_, begin.piece, piece.entry->table);
 }
 

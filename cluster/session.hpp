@@ -37,6 +37,8 @@ class Session {
   /// For a node that the view lists, but that seems to have gone. The end of a lease does not move
   /// the head, by which a member finds out that its watch has died, so this moves it if so.
   Later<Done> suspect(const std::string& node);
+  /// Throws if the node's disk takes no writes.
+  Later<Done> try_disk() { return store_identity(parts_, identity_); }
 
  private:
   Flow keep_alive();
