@@ -60,6 +60,8 @@ Later<Reply> Reign::write(Request request, std::optional<Vote> vote, Deadline de
 }
 
 Later<Reply> Reign::decide(const Vote& vote) {
+  // One that is not held yet is an earlier try which came late, in the place of the one decided on.
+  if (undecided_.contains(vote) && undecided_.at(vote)->asker) abandon(vote);
   const auto found = undecided_.extract(vote);
   if (found.empty()) throw Undone("the write was given up");
   Write& write = *found.mapped();
