@@ -1,0 +1,101 @@
+// Chains of faults that seeded runs seldom meet, each played out on purpose.
+#include <boost/test/unit_test.hpp>
+
+#include "tests/cluster/simulation/cluster.hpp"
+
+namespace roost::cluster::simulation {
+namespace {
+
+struct Scene {
+  explicit Scene(int hosts, std::uint64_t seed = 1) : world(seed, false) {
+    for (int host = 0; host < hosts; ++host) cluster.add_host();
+    settle();
+  }
+
+  void settle() {
+    BOOST_TEST_REQUIRE(world.run_until(20s, [&] { return cluster.disorder().empty(); }),
+                       cluster.disorder());
+  }
+
+  /// Returns the hosts of its primary and its replica.
+  std::pair<int, int> create_table() {
+    expect<Done>(cluster.call(0, CreateTable{"t", {.dim = 1, .columns = {{"mark"}}}}));
+    world.run_for(1s);
+    const Strings copies = cluster.entries()[0].pieces[0].copies;
+    return {copies[0][1] - '0', copies[1][1] - '0'};
+  }
+
+  Reply upsert(int host) {
+    const Tensor one = std::vector<float>{1};
+    return cluster.call(host, Upsert{"t", {1}, one, {{"mark", one}}});
+  }
+
+  Reply read(int host) { return cluster.call(host, GetRows{"t", {1}, true}); }
+
+  World world;
+  Cluster cluster{world};
+};
+
+BOOST_AUTO_TEST_SUITE(scenes)
+
+BOOST_AUTO_TEST_CASE(a_replica_whose_watch_has_died_still_takes_over) {
+  Scene scene(2);
+  const auto [primary, replica] = scene.create_table();
+  expect<Count>(scene.upsert(primary));
+  scene.cluster.node(replica)->etcd.lose_watch();
+  scene.cluster.kill(primary);
+  scene.world.run_for(3s);
+  BOOST_TEST(expect<Rows>(scene.read(replica)).ids.size() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_node_whose_watch_has_died_takes_a_new_lease) {
+  Scene scene(1);
+  scene.cluster.node(0)->etcd.lose_watch();
+  scene.cluster.node(0)->process.pause(5s);
+  scene.world.run_for(6s);
+  BOOST_TEST(expect<Names>(scene.cluster.call(0, List{})).names.empty());
+  scene.settle();
+}
+
+BOOST_AUTO_TEST_CASE(a_put_does_not_name_a_copy_that_a_restart_has_dropped) {
+  Scene scene(3);
+  Cluster& cluster = scene.cluster;
+  expect<Version>(cluster.call(0, Put{"x", Tensor{1}}));
+  // The writer has to wait for a member that it cannot warn.
+  const auto cut = cluster.wires.cuts.emplace(0, 2);
+  std::optional<Reply> put;
+  cluster.submit(0, Put{"x", Tensor{2}, {.device = "n1", .replicas = 1}}, 30s,
+                 [&](Reply reply) { put = std::move(reply); });
+  for (const auto step : {&Cluster::stop, &Cluster::start, &Cluster::stop}) {
+    scene.world.run_for(700ms);
+    (cluster.*step)(1);
+  }
+  BOOST_REQUIRE(scene.world.run_until(30s, [&] { return put.has_value(); }));
+  cluster.wires.cuts.erase(cut);
+  cluster.start(1);
+  scene.settle();
+  const auto value = std::get<Tensor>(expect<Fetched>(cluster.call(0, Get{"x"})).value);
+  BOOST_TEST(numbers_in(value)[0] == (std::holds_alternative<Version>(*put) ? 2 : 1));
+}
+
+BOOST_AUTO_TEST_CASE(a_row_that_only_a_failed_disk_holds_never_returns) {
+  for (std::uint64_t seed = 1; seed <= 8; ++seed) {
+    Scene scene(2, seed);
+    const auto [primary, replica] = scene.create_table();
+    scene.cluster.node(replica)->engine.has_disk_failed = true;
+    expect<Count>(scene.upsert(primary));
+    expect<Count>(scene.cluster.call(primary, DeleteRows{"t", {Tensor{1}}}));
+    scene.world.run_for(10s);
+    for (const int host : {primary, replica}) scene.cluster.kill(host);
+    scene.cluster.start(replica);
+    scene.world.run_for(5s);
+    scene.cluster.start(primary);
+    scene.settle();
+    BOOST_TEST(expect<Rows>(scene.read(replica)).ids.size() == 0U);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace roost::cluster::simulation
