@@ -87,6 +87,21 @@ class Compilation {
         lower_precision(ir, abilities, [&](std::int32_t step) { return precision_of(step); }));
   }
 
+  /// A graph's own weights give way to their packed form, but other tensors stay beside theirs.
+  [[nodiscard]] bool is_tensor(std::size_t feed) const {
+    return feeds_[feed].record != nullptr && !feeds_[feed].record->graph;
+  }
+
+  /// Whether the device can hold the tensors that a part reads twice over, and still work.
+  [[nodiscard]] bool has_room_to_pack(const Part& part) const {
+    std::size_t bytes = 0;
+    for (const Definition& value : part.ir.values) {
+      const auto* source = value.as<prim::Source>();
+      if (source != nullptr && is_tensor(source->feed)) bytes += bytes_of(value);
+    }
+    return bytes <= target_.stores[part.device]->device().pool().budget_bytes() / 3;
+  }
+
   Stage stage_of(Part part) {
     Stage stage{.device = part.device, .outputs = std::move(part.outputs)};
     if (part.table) {
@@ -98,8 +113,12 @@ class Compilation {
     const std::size_t shared_feeds = feeds_.size();
     std::map<std::size_t, Ir> formulas;
     if (target_.optimize) part.ir = drop_dead_code(hoist_weights(part.ir, feeds_, formulas));
+    const bool packs_tensors = has_room_to_pack(part);
     const ScheduleOptions options{
-        target_.optimize, [&](std::size_t feed) { return feeds_[feed].is_stored; },
+        target_.optimize,
+        [&](std::size_t feed) {
+          return feeds_[feed].is_stored && (packs_tensors || !is_tensor(feed));
+        },
         [&](std::int32_t step) { return precision_of(step) != Precision::float32; }};
     std::map<std::size_t, DraftRecipe> recipes;
     for (const auto& [feed, formula] : formulas) {

@@ -212,9 +212,11 @@ def test_failures_are_those_of_the_whole(db, rng):
         assert failure_of(db, formula, "w", x=x) == failure_of(db, formula, "whole", x=x)
 
 
-def test_only_indices_and_results_move(db, rng):
+@pytest.mark.parametrize("shards", [2, 4])
+def test_only_indices_and_results_move(db, rng, shards):
+    """Two shards leave their devices no room for a packed copy."""
     w = rng.standard_normal((20_000, 256), np.float32)
-    db.put("w", w, shards=4, place="device")
+    db.put("w", w, shards=shards, place="device")
     q, x = rng.standard_normal((2, 256), np.float32), rng.standard_normal((2, 20_000), np.float32)
     ids = roost.Sparse([[0, 0], [0, 1], [1, 0]], [3, 19_999, 7], (2, 2))
     for formula, given, expected in [
