@@ -20,6 +20,15 @@ Settings settings_for(const Cluster& cluster, const Process& process) {
           .log = cluster.world.is_traced() ? Log(sink) : Log()};
 }
 
+bool serves(Node& node) {
+  bool is_serving = false;
+  if (!node.has_started || node.is_stopping) return false;
+  // It answers this at once.
+  node.member.submit(GetNodes{}, Deadline::max(), 0, false,
+                     [&](const Reply& reply) { is_serving = expect<Nodes>(reply).is_serving; });
+  return is_serving;
+}
+
 Error node_gone() {
   return {ErrorKind::unavailable, "the client's node has gone"};
 }
@@ -153,10 +162,7 @@ std::string Cluster::disorder() const {
   }
   for (const Host& host : hosts) {
     if (host.is_retired) continue;
-    if (host.node == nullptr || !host.node->has_started ||
-        etcd.modified(keys.live(host.name)) == 0) {
-      return host.name + " is down";
-    }
+    if (host.node == nullptr || !serves(*host.node)) return host.name + " does not serve";
     for (const Objects* objects : {&host.node->engine.objects(), &host.disk}) {
       for (const auto& [local, object] : *objects) {
         if (parse_local_name(local) && !listed.contains({host.name, local})) {
