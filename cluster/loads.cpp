@@ -41,6 +41,7 @@ Later<Done> Loads::ask(std::string node) {
         parts_.peers.call(node, Heartbeat{parts_.claims.own()}, parts_.after(2 * patience));
     heard.devices = co_await asked;
     heard.is_reachable = true;
+    if (parts_.view.live(node) != nullptr) missed_since_.erase(node);
   } catch (const Error&) {
     heard.devices = heard_[node].devices;
     if (parts_.view.live(node) != nullptr && parts_.session.is_serving()) {
@@ -68,11 +69,12 @@ Later<std::vector<DeviceLoad>> Loads::measure() {
 void Loads::note_the_dead() {
   const View& view = parts_.view;
   std::erase_if(heard_, [&](const auto& heard) { return view.live(heard.first) == nullptr; });
-  std::erase_if(down_since_, [&](const auto& down) {
-    return view.live(down.first) != nullptr || view.known(down.first) == nullptr;
-  });
+  std::erase_if(missed_since_,
+                [&](const auto& missed) { return view.known(missed.first) == nullptr; });
   for (const auto& [name, node] : view.known_nodes()) {
-    if (view.live(name) == nullptr && down_since_.try_emplace(name, parts_.loop.now()).second) {
+    if (heard_.contains(name)) continue;
+    const bool is_news = missed_since_.try_emplace(name, parts_.loop.now()).second;
+    if (is_news && view.live(name) == nullptr && name != parts_.name()) {
       parts_.settings.log.warn("node_down", {{"node", name}});
     }
   }
@@ -98,9 +100,9 @@ Roster Loads::roster() const {
   for (const auto& [name, known] : view.known_nodes()) {
     Standing& node = roster.emplace_back(
         Standing{name, view.live(name) != nullptr, false, known.is_draining, known.has_disk});
-    const auto down = down_since_.find(name);
-    node.is_awaited = down != down_since_.end() &&
-                      parts_.loop.now() < down->second + parts_.settings.repair_after;
+    const auto missed = missed_since_.find(name);
+    node.is_awaited = missed != missed_since_.end() &&
+                      parts_.loop.now() < missed->second + parts_.settings.repair_after;
     if (const auto heard = heard_.find(name); heard != heard_.end()) {
       node.is_reachable = heard->second.is_reachable;
       node.devices = heard->second.devices;

@@ -24,7 +24,7 @@ struct Standing {
   bool is_reachable = false;
   bool is_draining = false;
   bool has_disk = false;
-  /// It has not been down for long enough to be given up.
+  /// It is down or has only just come back, and is not yet to be given up.
   bool is_awaited = false;
   /// Those that work.
   std::vector<DeviceLoad> devices;
@@ -69,7 +69,8 @@ class Loads {
   Parts& parts_;
   std::map<std::string, Heard> heard_;
   std::set<std::string> being_asked_;
-  std::map<std::string, Deadline> down_since_;
+  /// The nodes that are down, or that have yet to answer a heartbeat.
+  std::map<std::string, Deadline> missed_since_;
 };
 
 }  // namespace roost::cluster

@@ -82,7 +82,7 @@ class Diagnosis {
     if (nodes.empty()) return std::nullopt;
     const auto is_awaited = [&](const std::string& name) {
       const Standing* node = find(name);
-      return node != nullptr && node->is_awaited && suits(*node);
+      return node != nullptr && node->is_awaited && suits(*node) && !has(sound_, name);
     };
     const std::int64_t awaited = std::ranges::count_if(piece_.copies, is_awaited) +
                                  std::ranges::count_if(piece_.behind, is_awaited);

@@ -8,6 +8,7 @@ namespace {
 
 struct Scene {
   explicit Scene(int hosts, std::uint64_t seed = 1) : world(seed, false) {
+    cluster.repair_after = 10s;
     for (int host = 0; host < hosts; ++host) cluster.add_host();
     settle();
   }
@@ -93,6 +94,17 @@ BOOST_AUTO_TEST_CASE(a_row_that_only_a_failed_disk_holds_never_returns) {
     scene.settle();
     BOOST_TEST(expect<Rows>(scene.read(replica)).ids.size() == 0U);
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_node_that_is_soon_back_keeps_its_copy) {
+  Scene scene(3);
+  const auto [primary, replica] = scene.create_table();
+  const Strings copies = scene.cluster.entries()[0].pieces[0].copies;
+  scene.cluster.stop(replica);
+  scene.world.run_for(2s);
+  scene.cluster.start(replica);
+  scene.settle();
+  BOOST_TEST(scene.cluster.entries()[0].pieces[0].copies == copies);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
