@@ -49,6 +49,8 @@ struct Way {
 /// Of two ways that are otherwise alike, the one that has spent less can do all that the other can.
 class Ways {
  public:
+  explicit Ways(std::size_t width) : width_(width) {}
+
   bool add(const Way& way) {
     std::vector<Indices>& known = spent_[{way.cell, way.early}];
     const auto is_less = [&](const Indices& other) {
@@ -57,6 +59,7 @@ class Ways {
     if (std::ranges::any_of(known, is_less)) return false;
     std::erase_if(known,
                   [&](const Indices& other) { return std::ranges::includes(other, way.spent); });
+    if (known.size() == width_) return false;
     known.push_back(way.spent);
     return true;
   }
@@ -70,14 +73,15 @@ class Ways {
   }
 
  private:
+  std::size_t width_;
   std::map<std::pair<Cell, Indices>, std::vector<Indices>> spent_;
 };
 
 /// All that can become of `ways` by taking some of the `open` steps, and last the one that ends.
 std::deque<Way> take_up_to(std::size_t ending, const std::vector<Step>& steps, const Indices& open,
-                           std::deque<Way> ways) {
-  Ways tried;
-  Ways found;
+                           std::deque<Way> ways, std::size_t width) {
+  Ways tried(width);
+  Ways found(width);
   for (; !ways.empty(); ways.pop_front()) {
     Way& way = ways.front();
     if (std::erase(way.early, ending) > 0) {
@@ -102,11 +106,8 @@ std::deque<Way> take_up_to(std::size_t ending, const std::vector<Step>& steps, c
   return found.all();
 }
 
-}  // namespace
-
-std::optional<Step> first_unexplained(std::vector<Step> steps) {
-  std::ranges::sort(steps, {}, &Step::began);
-  blur_unseen(steps);
+/// It follows at most `width` ways that differ only in what they have spent.
+std::optional<Step> search(const std::vector<Step>& steps, std::size_t width) {
   std::multimap<std::uint64_t, std::size_t> ends;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     if (steps[i].ended != never) ends.emplace(steps[i].ended, i);
@@ -116,11 +117,21 @@ std::optional<Step> first_unexplained(std::vector<Step> steps) {
   std::size_t begun = 0;
   for (const auto& [time, ending] : ends) {
     while (begun < steps.size() && steps[begun].began < time) open.push_back(begun++);
-    ways = take_up_to(ending, steps, open, std::move(ways));
+    ways = take_up_to(ending, steps, open, std::move(ways), width);
     if (ways.empty()) return steps[ending];
     std::erase(open, ending);
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Step> first_unexplained(std::vector<Step> steps) {
+  std::ranges::sort(steps, {}, &Step::began);
+  blur_unseen(steps);
+  // Any order that is found will do, and a narrow search nearly always finds one.
+  if (!search(steps, 2) || !search(steps, 16)) return std::nullopt;
+  return search(steps, 256);
 }
 
 std::optional<RingStep> first_unexplained(const std::vector<RingStep>& steps) {

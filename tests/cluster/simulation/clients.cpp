@@ -4,6 +4,12 @@
 #include "core/requests.hpp"
 
 namespace roost::cluster::simulation {
+namespace {
+
+/// The checker's work doubles with each call that overlaps another on one cell.
+constexpr int most_calls = 10;
+
+}  // namespace
 
 Clients::Clients(Cluster& cluster, std::int64_t most_replicas)
     : cluster_(cluster), world_(cluster.world), thinking_time_(world_.between(100ms, 600ms)) {
@@ -41,7 +47,7 @@ void Clients::act() {
     if (is_stopping_) return void(--active_);
     Subject& subject = subjects_[world_.below(subjects_.size())];
     const auto ended = [this](const Reply&) { --active_; };
-    for (int others = world_.below(3); others > 0; --others, ++active_) {
+    for (int others = world_.below(3); others > 0 && active_ < most_calls; --others, ++active_) {
       world_.after(world_.between(0s, 10ms), [=, this, &subject] {
         send(world_.below(cluster_.hosts.size()), subject, any_request(subject), 8s, ended);
       });
