@@ -3,9 +3,9 @@ pkg_check_modules(http_libraries REQUIRED IMPORTED_TARGET GLOBAL
   kj-http prometheus-cpp-core simdjson zlib)
 
 target_sources(roost PRIVATE
-  blocks.cpp compression.cpp connection.cpp heads.cpp health.cpp intake.cpp message.cpp
-  metadata.cpp metrics.cpp models.cpp names.cpp numbers.cpp read_inference.cpp routes.cpp
-  sparse_inputs.cpp workers.cpp write_inference.cpp)
+  blocks.cpp compression.cpp connection.cpp fit_inputs.cpp heads.cpp health.cpp intake.cpp
+  message.cpp metadata.cpp metrics.cpp models.cpp names.cpp numbers.cpp read_inference.cpp
+  routes.cpp workers.cpp write_inference.cpp)
 set_source_files_properties(metadata.cpp metrics.cpp TARGET_DIRECTORY roost
   PROPERTIES COMPILE_DEFINITIONS ROOST_VERSION="${PROJECT_VERSION}")
 # g++ 12 loses track of whether the result inside one of KJ's promises is there.

@@ -21,16 +21,18 @@ struct Wishes {
 
 struct Inference {
   Arguments inputs;
+  /// The bytes of a body without JSON, instead of any inputs.
+  std::optional<Tensor> raw;
   std::int64_t priority = 0;  ///< As in `RunOptions`.
   Seconds timeout = Limits::default_timeout;
   Wishes wishes;
 };
 
 /// read_inference.cpp. Binary inputs share the body's memory. `json_bytes` is as in `Head`.
-Inference read_inference(Blocks body, std::optional<std::size_t> json_bytes, const Model& model);
+Inference read_inference(Blocks body, std::optional<std::size_t> json_bytes);
 
-/// sparse_inputs.cpp. Replaces each three inputs that are the parts of a sparse tensor with it.
-void join_sparse_inputs(Arguments& inputs, const std::vector<Port>& ports);
+/// fit_inputs.cpp. Joins the parts of sparse tensors, or gives a raw body its type and shape.
+Arguments fit_inputs(Inference& inference, const std::vector<Port>& ports);
 
 struct Result {
   std::string name;

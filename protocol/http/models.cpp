@@ -34,11 +34,9 @@ Model choose_version(const ModelName& wanted, const std::string& prefix, const S
 
 }  // namespace
 
-kj::Promise<SharedModel> Models::find(const ModelName& wanted) {
+kj::Promise<SharedModel> Models::find(const ModelName& wanted, Deadline deadline) {
   check_name("model", wanted.name);
   const std::string prefix = wanted.name + std::string(versions_infix);
-  const Deadline deadline = deadline_after(Limits::default_timeout);
-  recent_.erase(wanted);
   return and_then(ask(relay_, List{prefix}, deadline), [=, this](const Names& found) {
     return describe(wanted, choose_version(wanted, prefix, found.names), deadline);
   });
@@ -56,14 +54,24 @@ kj::Promise<SharedModel> Models::describe(const ModelName& wanted, Model model, 
                     model.info = std::move(*info.graph);
                     SharedModel shared = std::make_shared<const Model>(std::move(model));
                     if (recent_.size() >= most_remembered) recent_.clear();
-                    recent_[wanted] = {shared, deadline_after(memory_time)};
+                    recent_[wanted] = {shared, Deadline::clock::now()};
                     return shared;
                   });
 }
 
-kj::Promise<SharedModel> Models::recall(const ModelName& wanted) {
+kj::Promise<SharedModel> Models::recall(const ModelName& wanted, Deadline deadline) {
+  const Deadline now = Deadline::clock::now();
   const auto found = recent_.find(wanted);
-  if (found == recent_.end() || found->second.expiry < Deadline::clock::now()) return find(wanted);
+  if (found == recent_.end() || now > found->second.asked + 2 * memory_time) {
+    return find(wanted, deadline);
+  }
+  // Asking waits for a device's turn, which no request of a busy model should have to.
+  if (Entry& entry = found->second; now > entry.asked + memory_time) {
+    entry.asked = now;
+    find(wanted, now + memory_time).ignoreResult().detach([this, wanted](kj::Exception&&) {
+      recent_.erase(wanted);
+    });
+  }
   return SharedModel(found->second.model);
 }
 

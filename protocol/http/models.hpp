@@ -31,16 +31,16 @@ class Models {
   explicit Models(Relay& relay) : relay_(relay) {}
 
   /// Asks the node. Fails with `not_found`, also if the name is not a graph's.
-  kj::Promise<SharedModel> find(const ModelName& wanted);
+  kj::Promise<SharedModel> find(const ModelName& wanted, Deadline deadline);
 
-  /// As `find`, or its answer of up to a second ago, so that an inference is one request to the
+  /// As `find`, or its answer of the last second or two, so that an inference is one request to the
   /// node. The name of the graph is bound anew by each run all the same.
-  kj::Promise<SharedModel> recall(const ModelName& wanted);
+  kj::Promise<SharedModel> recall(const ModelName& wanted, Deadline deadline);
 
  private:
   struct Entry {
     SharedModel model;
-    Deadline expiry;
+    Deadline asked;  ///< When the node last was.
   };
 
   kj::Promise<SharedModel> describe(const ModelName& wanted, Model model, Deadline deadline);

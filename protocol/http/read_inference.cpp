@@ -276,44 +276,19 @@ class Reader {
   Inference inference_;
 };
 
-// The body is the elements of the model's one input, whose free axis takes what size fits.
-Inference read_raw(Blocks& body, const std::vector<Port>& ports) {
-  if (ports.size() != 1 || ports[0].kind != PortKind::tensor || !ports[0].dtype ||
-      !ports[0].shape) {
-    invalid("a body without JSON is for a model with one input, of a known type and rank");
-  }
-  const Port& port = ports[0];
-  Shape shape;
-  std::vector<std::size_t> free_axes;
-  for (const Dimension& axis : *port.shape) {
-    const auto* size = std::get_if<std::int64_t>(&axis);
-    if (size == nullptr) free_axes.push_back(shape.size());
-    shape.push_back(size != nullptr ? *size : 1);
-  }
-  // As with Triton, a first axis is a batch of one if there is another to fit.
-  if (free_axes.size() == 2 && free_axes[0] == 0) free_axes.erase(free_axes.begin());
-  const std::size_t unit_bytes = std::max<std::size_t>(byte_size(*port.dtype, shape), 1);
-  if (free_axes.size() == 1) shape[free_axes[0]] = body.size() / unit_bytes;
-  if (free_axes.size() > 1 || byte_size(*port.dtype, shape) != body.size()) {
-    invalid("{} bytes do not decide a shape for input {}", body.size(), quote(port.name));
-  }
-  Inference inference{.wishes = {.is_binary = true}};
-  inference.inputs.push_back({port.name, body.slice(0, *port.dtype, std::move(shape))});
-  return inference;
-}
-
 }  // namespace
 
-Inference read_inference(Blocks body, std::optional<std::size_t> json_bytes, const Model& model) {
-  if (json_bytes == 0) return read_raw(body, model.info.inputs);
+Inference read_inference(Blocks body, std::optional<std::size_t> json_bytes) {
+  if (json_bytes == 0) {
+    return {.raw = body.slice(0, DType::uint8, {static_cast<std::int64_t>(body.size())}),
+            .wishes = {.is_binary = true}};
+  }
   if (json_bytes > body.size()) {
     invalid("Inference-Header-Content-Length is {}, and the body has only {} bytes", *json_bytes,
             body.size());
   }
   try {
-    Inference inference = Reader(body, json_bytes.value_or(body.size())).read();
-    join_sparse_inputs(inference.inputs, model.info.inputs);
-    return inference;
+    return Reader(body, json_bytes.value_or(body.size())).read();
   } catch (const simdjson::simdjson_error& error) {
     invalid("the body is not a JSON object: {}", error.what());
   }

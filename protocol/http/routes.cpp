@@ -62,7 +62,7 @@ Answer index(Site& site, Exchange& /*exchange*/) {
 
 template <std::string (*Describe)(const Model&)>
 Answer describe_model(Site& site, Exchange& exchange) {
-  return and_then(site.models.find(exchange.model),
+  return and_then(site.models.find(exchange.model, deadline_after(Limits::default_timeout)),
                   [](const SharedModel& model) -> Answer { return response_of(Describe(*model)); });
 }
 
@@ -70,13 +70,13 @@ std::string model_ready(const Model& model) {
   return fmt::format(R"({{"name":{},"ready":true}})", json_string(model.name));
 }
 
-kj::Promise<Inference> read(Site& site, Exchange& exchange, const SharedModel& model) {
+kj::Promise<Inference> read(Site& site, Exchange& exchange) {
   const Head& head = exchange.head;
   const std::size_t bytes = exchange.body.size();
   const bool is_long = head.coding != Coding::identity || bytes > brief_copy_bytes ||
                        head.json_bytes.value_or(bytes) > brief_json_bytes;
-  return site.workers.run(is_long, [head, model, body = std::move(exchange.body)]() mutable {
-    return read_inference(decompress(std::move(body), head), head.json_bytes, *model);
+  return site.workers.run(is_long, [head, body = std::move(exchange.body)]() mutable {
+    return read_inference(decompress(std::move(body), head), head.json_bytes);
   });
 }
 
@@ -98,16 +98,25 @@ Answer write(Site& site, Coding coding, const SharedModel& model, const Wishes& 
   });
 }
 
+Answer run(Site& site, Coding coding, const SharedModel& model, Inference inference,
+           Deadline deadline) {
+  Run request{
+      model->graph, fit_inputs(inference, model->info.inputs), {.priority = inference.priority}};
+  return and_then(ask(site.service.relay, std::move(request), deadline),
+                  [=, &site, wishes = std::move(inference.wishes)](const Outputs& outputs) {
+                    return write(site, coding, model, wishes, outputs);
+                  });
+}
+
+// The body comes first, since its timeout holds for finding the model too.
 Answer infer(Site& site, Exchange& exchange) {
-  return and_then(site.models.recall(exchange.model), [&](const SharedModel& model) {
-    return and_then(read(site, exchange, model), [&, model](Inference inference) {
-      Run run{model->graph, std::move(inference.inputs), {.priority = inference.priority}};
-      auto ran = ask(site.service.relay, std::move(run), deadline_after(inference.timeout));
-      return and_then(kj::mv(ran),
-                      [&, model, wishes = std::move(inference.wishes)](const Outputs& outputs) {
-                        return write(site, exchange.head.wanted_coding, model, wishes, outputs);
-                      });
-    });
+  return and_then(read(site, exchange), [&](Inference inference) {
+    const Deadline deadline = deadline_after(inference.timeout);
+    return and_then(
+        site.models.recall(exchange.model, deadline),
+        [&, deadline, inference = std::move(inference)](const SharedModel& model) mutable {
+          return run(site, exchange.head.wanted_coding, model, std::move(inference), deadline);
+        });
   });
 }
 

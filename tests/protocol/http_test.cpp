@@ -91,8 +91,11 @@ struct Web : Scripted {
   ScriptedNode::Asked begin_run(const Browser& browser, const std::string& body = "{}") {
     browser.ask(fmt::format("POST /v2/models/m{}/infer", ++models), body);
     node->next().done(Names{});
-    node->next().done(ObjectInfo{.kind = ObjectKind::graph, .graph = GraphInfo{}});
-    return node->next();
+    const auto described = node->next();
+    described.done(ObjectInfo{.kind = ObjectKind::graph, .graph = GraphInfo{}});
+    auto run = node->next();
+    BOOST_CHECK(described.options.deadline == run.options.deadline);
+    return run;
   }
 
   std::ptrdiff_t logged(const std::string& event) {
@@ -176,6 +179,21 @@ BOOST_AUTO_TEST_CASE(tritons_priority_and_timeout_reach_the_run) {
     BOOST_CHECK(asked.options.deadline >= earliest);
     BOOST_CHECK(asked.options.deadline <= deadline_after(Seconds(7)));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_model_in_use_is_looked_up_again_without_holding_up_its_runs) {
+  const Browser first(*server);
+  begin_run(first).done(Outputs{});
+  BOOST_CHECK(eventually([this] {
+    const Browser browser(*server);
+    browser.ask("POST /v2/models/m1/infer", "{}");
+    auto asked = node->next();
+    const bool is_look_up = std::holds_alternative<List>(asked.request);
+    if (is_look_up) asked = node->next();
+    asked.done(Outputs{});
+    BOOST_REQUIRE_EQUAL(browser.status(), 200);
+    return is_look_up;
+  }));
 }
 
 BOOST_AUTO_TEST_CASE(bodies_share_the_budget_and_connections_the_limit_with_rpc) {

@@ -73,7 +73,10 @@ def test_metadata_config_and_index_describe_the_graphs(web):
 def test_dense_inference_matches_numpy(web, binary, rows):
     weights, x = gaussian(64, 5), gaussian(rows, 64, seed=1)
     web.db.put_graph("m", dense_layer(weights))
-    outputs = [triton.InferRequestedOutput("twice", binary), triton.InferRequestedOutput("y", False)]
+    outputs = [
+        triton.InferRequestedOutput("twice", binary),
+        triton.InferRequestedOutput("y", False),
+    ]
     result = web.infer("m", {"x": x}, binary, outputs=outputs, request_id='a"b', priority=1)
     np.testing.assert_allclose(result.as_numpy("y"), x @ weights, atol=1e-4)
     np.testing.assert_array_equal(result.as_numpy("twice"), 2 * x)
@@ -178,7 +181,9 @@ def test_http_and_rpc_requests_share_a_batch(web):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         over_rpc = pool.submit(web.db.run, "m", {"x": x[:1]})
         over_http = web.infer("m", {"x": x[1:]}).as_numpy("y")
-    np.testing.assert_allclose(np.vstack([over_rpc.result()["y"], over_http]), x @ weights, atol=1e-5)
+    np.testing.assert_allclose(
+        np.vstack([over_rpc.result()["y"], over_http]), x @ weights, atol=1e-5
+    )
     counted = web.db.stats()["graphs"]["m"]
     assert (counted["requests"], counted["batches"]) == (2, 1)
 

@@ -37,7 +37,12 @@ def test_data_may_be_flat_or_nested_and_members_in_any_order(web):
         request = {"inputs": [first], "id": None, "other": [{"inputs": 1}], "outputs": []}
         _, response = web.post("m", json.dumps(request, indent=2).encode())
         assert response["outputs"] == [tensor([1, 2, 3, 4, 5, 6], [1, 2, 3], name="y")]
-    for data, shape, flat in (5, [], [5]), ([5], [], [5]), ([[], []], [2, 0], []), ([1e-60], [1], [0]):
+    for data, shape, flat in (
+        (5, [], [5]),
+        ([5], [], [5]),
+        ([[], []], [2, 0], []),
+        ([1e-60], [1], [0]),
+    ):
         _, response = web.post("m", {"inputs": [tensor(data, shape)]})
         assert response["outputs"] == [tensor(flat, shape, name="y")]
     web.db.put_graph("ints", echo("int64"))

@@ -13,9 +13,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from onnx_models import model_of, port
 
 import roost
+from onnx_models import model_of, port
 
 from .program import TOKEN, gaussian, ok, refused, run, save, started
 from .web import echo, web_serving
@@ -153,7 +153,9 @@ def test_the_picture_has_the_true_flow_of_data_and_names_stay_text(node):
     model = model_of(nodes, [port("x", shape=[8, 8])], ["y"], {"w": gaussian(8, 8)})
     onnx.save(model, "m.onnx")
     args = "m.onnx", f"x={save('x', gaussian(8, 8))}", "--profile"
-    texts = [each.text for each in ElementTree.fromstring(draw("svg", *args)).iterfind(".//{*}text")]
+    texts = [
+        each.text for each in ElementTree.fromstring(draw("svg", *args)).iterfind(".//{*}text")
+    ]
     assert json.dumps(odd) in texts
     picture = json.loads(draw("json", *args))
     owners = {each["_gvid"]: each["label"].split("\\n")[-2:][0] for each in picture["objects"]}

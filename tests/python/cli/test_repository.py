@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper
+
 from onnx_models import model_of, port
 
 from .program import refused

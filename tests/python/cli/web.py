@@ -64,7 +64,10 @@ def inputs_of(arrays, binary=True):
 def web_serving(*args, data=":memory:", **client_options):
     environment = os.environ | {"ROOST_TOKEN": TOKEN}
     with (
-        serving("--data", data, "--http", "127.0.0.1:0", *args, env=environment) as (ready, process),
+        serving("--data", data, "--http", "127.0.0.1:0", *args, env=environment) as (
+            ready,
+            process,
+        ),
         roost.connect(ready["address"]) as db,
         triton.InferenceServerClient(ready["http_address"], **client_options) as client,
     ):

@@ -1,4 +1,4 @@
-// Puts sparse inputs together from the three tensors that each travels as.
+// Turns the tensors that a request holds into the inputs that its model declares.
 #include <set>
 
 #include "core/text.hpp"
@@ -25,8 +25,6 @@ Sparse join(const std::string& name, const Parts& parts) {
   return {*parts[0], *parts[1], Shape(shape.begin(), shape.end())};
 }
 
-}  // namespace
-
 void join_sparse_inputs(Arguments& inputs, const std::vector<Port>& ports) {
   std::set<std::string_view> declared;
   std::map<std::string, Parts> sparse;
@@ -46,6 +44,38 @@ void join_sparse_inputs(Arguments& inputs, const std::vector<Port>& ports) {
   };
   std::erase_if(inputs, take);
   for (const auto& [name, parts] : sparse) inputs.push_back({name, join(name, parts)});
+}
+
+// The body is the elements of the model's one input, whose free axis takes what size fits.
+Argument shape_raw(const Tensor& body, const std::vector<Port>& ports) {
+  if (ports.size() != 1 || ports[0].kind != PortKind::tensor || !ports[0].dtype ||
+      !ports[0].shape) {
+    invalid("a body without JSON is for a model with one input, of a known type and rank");
+  }
+  const Port& port = ports[0];
+  Shape shape;
+  std::vector<std::size_t> free_axes;
+  for (const Dimension& axis : *port.shape) {
+    const auto* size = std::get_if<std::int64_t>(&axis);
+    if (size == nullptr) free_axes.push_back(shape.size());
+    shape.push_back(size != nullptr ? *size : 1);
+  }
+  // As with Triton, a first axis is a batch of one if there is another to fit.
+  if (free_axes.size() == 2 && free_axes[0] == 0) free_axes.erase(free_axes.begin());
+  const std::size_t unit_bytes = std::max<std::size_t>(byte_size(*port.dtype, shape), 1);
+  if (free_axes.size() == 1) shape[free_axes[0]] = body.bytes() / unit_bytes;
+  if (free_axes.size() > 1 || byte_size(*port.dtype, shape) != body.bytes()) {
+    invalid("{} bytes do not decide a shape for input {}", body.bytes(), quote(port.name));
+  }
+  return {port.name, Tensor(*port.dtype, std::move(shape), body.owner())};
+}
+
+}  // namespace
+
+Arguments fit_inputs(Inference& inference, const std::vector<Port>& ports) {
+  if (inference.raw) return {shape_raw(*inference.raw, ports)};
+  join_sparse_inputs(inference.inputs, ports);
+  return std::move(inference.inputs);
 }
 
 }  // namespace roost::protocol::http
