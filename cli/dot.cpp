@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <utility>
 
 #include "cli/output.hpp"
 #include "core/step_sources.hpp"
@@ -46,17 +47,23 @@ std::string box_of(const StepInfo& step, std::size_t number) {
   return fmt::format("    s{} [label={}];\n", number, label_of(lines));
 }
 
-// A transfer's detail is "TYPE SHAPE from DEVICE", and perhaps ", once".
+// A transfer's detail is "TYPE SHAPE from DEVICE", and perhaps ", once". In a cluster it names
+// another node, or a device without its node.
 std::string origin_of(const StepInfo& transfer) {
   const std::string place = transfer.detail.substr(transfer.detail.rfind(" from ") + 1);
   const std::size_t start = place.find(' ') + 1;
-  return place.substr(start, place.find(',', start) - start);
+  const std::string origin = place.substr(start, place.find(',', start) - start);
+  const bool is_on_same_node =
+      origin.find(':') != std::string::npos && origin.find('/') == std::string::npos;
+  return is_on_same_node ? transfer.device.substr(0, transfer.device.find('/') + 1) + origin
+                         : origin;
 }
 
 class Picture {
  public:
   explicit Picture(std::vector<StepInfo> steps) : steps_(std::move(steps)) {
     for (StepInfo& step : steps_) sources_.push_back(take_sources(step));
+    lead_transfers_on();
     for (std::size_t number = 1; number <= steps_.size(); ++number) add(number);
   }
 
@@ -71,6 +78,20 @@ class Picture {
   }
 
  private:
+  // One between nodes is listed before the stage that it feeds, and no step names it.
+  void lead_transfers_on() {
+    StepNumbers read;
+    for (const StepNumbers& sources : sources_) read.insert(sources.begin(), sources.end());
+    StepNumbers unread;
+    for (std::size_t number = 1; number <= steps_.size(); ++number) {
+      if (steps_[number - 1].kind != "transfer") {
+        sources_[number - 1].merge(std::exchange(unread, {}));
+      } else if (!read.contains(number)) {
+        unread.insert(number);
+      }
+    }
+  }
+
   void add(std::size_t number) {
     const StepInfo& step = steps_[number - 1];
     if (step.kind == "transfer") {
