@@ -46,13 +46,14 @@ class Sampler {
 void print_reports(const Common& common, const Client& client, Seconds interval, bool is_once) {
   Sampler sampler(client, call_timeout(common));
   Sample before = sampler.take();
-  do {
+  while (true) {
     std::this_thread::sleep_for(interval);
     Sample after = sampler.take();
     const Json report = compare(before, after);
     print_result(common, report, report_text(report) + (is_once ? "" : "\n"));
+    if (is_once) return;
     before = std::move(after);
-  } while (!is_once);
+  }
 }
 
 // It outlasts a node that restarts.
