@@ -28,12 +28,13 @@ Json or_null(const auto& value, bool is_known) {
 
 Json to_json(const std::vector<launch::ProcessStatus>& processes, bool of_nodes) {
   Json all = Json::array();
-  for (const auto& [info, state, log, is_serving] : processes) {
+  for (const auto& [info, state, log, is_serving, http_address] : processes) {
     Json one{{"name", info.name},       {"state", state},
              {"host", info.host},       {"pid", or_null(info.pid, info.pid != 0)},
              {"address", info.address}, {"log", or_null(log, !log.empty())}};
     if (of_nodes) {
       one["tcp_address"] = info.tcp_address;
+      one["http_address"] = http_address;
       one["devices"] = info.devices;
       one["copies"] = info.copies;
       one["primaries"] = info.primaries;
@@ -47,7 +48,7 @@ std::string to_table(const launch::Status& status) {
   std::vector<Strings> lines{{"NAME", "STATE", "HOST", "PID", "DEVICES", "COPIES", "ADDRESS"}};
   const auto cell = [](const std::string& text) { return text.empty() ? "-" : printable(text); };
   for (const auto* processes : {&status.nodes, &status.etcd}) {
-    for (const auto& [info, state, log, is_serving] : *processes) {
+    for (const auto& [info, state, log, is_serving, http_address] : *processes) {
       lines.push_back(
           {cell(info.name), state, cell(info.host), info.pid != 0 ? std::to_string(info.pid) : "-",
            cell(fmt::to_string(fmt::join(info.devices, ","))),

@@ -187,7 +187,7 @@ int parse_and_run(Common& common, int argc, char** argv) {
       "  roost load faces faces.npy\n"
       "  roost search faces queries.npy -k 5\n\n"
       "Exit status: 0 done, 1 internal, 2 invalid, 3 not_found, 4 conflict, 5 unsupported,\n"
-      "6 exhausted, 7 overloaded, 8 timeout, 9 unavailable, 10 denied.");
+      "6 exhausted, 7 overloaded, 8 timeout, 9 unavailable, 10 denied, 11 degraded (status).");
   add_serve(app, common);
   add_backup(app, common);
   add_objects(app, common);

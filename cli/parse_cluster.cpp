@@ -27,7 +27,9 @@ void add_up(CLI::App& app, Common& common) {
   up.size("--host-memory", each.host_memory, "The most that a node has for host and cached data");
   up.number<std::uint64_t>("--threads", "N", each.threads, "For the CPU devices of each node");
   up.number<std::uint16_t>("--port", "N", each.port, "Serve TCP from this port up; 0: any");
-  up.number<std::uint16_t>("--http-port", "N", each.http_port, "Serve HTTPS from this port up");
+  up.number<std::uint16_t>("--http-port", "N", each.http_port, "Likewise KServe and /metrics");
+  up.number<std::uint16_t>("--peer-port", "N", each.peer_port, "Likewise for other nodes");
+  up.number<std::uint16_t>("--etcd-port", "N", each.etcd_port, "Give etcd this port and the next");
   up.number<double>("--repair-after", "SECONDS", options.repair_after_seconds,
                     "Until a dead node's copies are made again (default: 30)");
   up.app().add_flag_function(

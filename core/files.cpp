@@ -34,6 +34,18 @@ void make_private_folder(const std::filesystem::path& folder) {
     sync_folder(made.parent_path());
 }
 
+void claim_private_folder(const std::filesystem::path& folder) {
+  struct stat status {};
+  if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
+      lstat(folder.c_str(), &status) != 0) {
+    cannot("make the folder", folder, errno);
+  }
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 0077) != 0) {
+    fail(ErrorKind::denied, "{} must be a folder of this user's, with mode 0700",
+         quote(folder.string()));
+  }
+}
+
 void sync_folder(const std::filesystem::path& folder) {
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) cannot("open", folder, errno);

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "core/fail.hpp"
+#include "core/files.hpp"
 #include "core/text.hpp"
 #include "protocol/server.hpp"
 
@@ -67,18 +68,6 @@ kj::AutoCloseFd new_socket() {
   return own_descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "a socket");
 }
 
-// Under a shared temporary folder, anyone may have made this one first.
-void make_private_folder(const std::string& folder) {
-  struct stat status {};
-  if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
-      lstat(folder.c_str(), &status) != 0) {
-    fail_on("make the folder", folder, ErrorKind::invalid);
-  }
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 0077) != 0) {
-    fail(ErrorKind::denied, "{} must be a folder of this user's, with mode 0700", quote(folder));
-  }
-}
-
 // Of two servers that start together, one could take the other's new socket for a stale one.
 kj::AutoCloseFd lock_folder(const std::string& folder) {
   kj::AutoCloseFd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -109,7 +98,7 @@ void remove_if_stale(const std::string& path, const Address& address) {
 kj::AutoCloseFd claim(const std::string& path) {
   const Address address(path);
   const std::string folder = std::filesystem::absolute(path).parent_path();
-  if (path == default_socket_path()) make_private_folder(folder);
+  if (path == default_socket_path()) claim_private_folder(folder);
   kj::AutoCloseFd lock = lock_folder(folder);
   remove_if_stale(path, address);
   return lock;

@@ -103,10 +103,8 @@ void follow_job(Plan& plan) {
   plan.job = job;
 }
 
-// Once one member has served, they stay where they are.
 void arrange_etcd(Plan& plan, const UpOptions& options) {
-  const bool is_settled = std::ranges::any_of(
-      plan.hosts, [](const Host& host) { return host.etcd && host.etcd->has_served; });
+  const bool is_settled = plan.has_etcd_served();
   if (is_settled && !options.etcd.empty()) {
     fail(ErrorKind::conflict, "this cluster's names are in the etcd that `roost up` has started");
   }

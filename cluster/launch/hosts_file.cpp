@@ -67,6 +67,10 @@ class Entry {
     return number;
   }
 
+  [[nodiscard]] std::uint16_t port() const {
+    return static_cast<std::uint16_t>(number(0, UINT16_MAX));
+  }
+
   [[nodiscard]] std::uint64_t size() const {
     if (value_.is_integer()) return number(0, INT64_MAX);
     const std::string text = value_.value_exact<std::string>().value_or("");
@@ -116,7 +120,7 @@ struct Description {
   std::string data;
   std::string user;
   std::string ssh_config;
-  std::uint64_t ssh_port = 0;
+  std::uint16_t ssh_port = 0;
 };
 
 void read_shared(const Entry& entry, Description& to) {
@@ -134,11 +138,15 @@ void read_shared(const Entry& entry, Description& to) {
   } else if (entry.is("ssh_config")) {
     to.ssh_config = entry.text();
   } else if (entry.is("ssh_port")) {
-    to.ssh_port = entry.number(1, UINT16_MAX);
-  } else if (entry.is("http_port")) {
-    host.settings.http_port = static_cast<std::uint16_t>(entry.number(1, UINT16_MAX));
+    to.ssh_port = entry.port();
   } else if (entry.is("port")) {
-    host.settings.port = static_cast<std::uint16_t>(entry.number(0, UINT16_MAX));
+    host.settings.port = entry.port();
+  } else if (entry.is("http_port")) {
+    host.settings.http_port = entry.port();
+  } else if (entry.is("peer_port")) {
+    host.settings.peer_port = entry.port();
+  } else if (entry.is("etcd_port")) {
+    host.settings.etcd_port = entry.port();
   } else if (entry.is("devices")) {
     host.settings.devices.clear();
     for (const Entry& device : entry.items()) host.settings.devices.push_back(device.name());

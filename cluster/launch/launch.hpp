@@ -38,6 +38,7 @@ struct ProcessStatus {
   /// On its host. Empty for a member that `up` did not start.
   std::string log;
   bool is_serving = false;
+  std::string http_address;
 };
 
 enum class Health : std::uint8_t { healthy, degraded, unavailable, down };

@@ -27,7 +27,8 @@ using namespace cluster::launch;
 
 void list(const Fields& f, Settings& v) {
   f("devices", v.devices)("device_memory", v.device_memory)("host_memory", v.host_memory);
-  f("threads", v.threads)("port", v.port)("http_port", v.http_port);
+  f("threads", v.threads)("port", v.port)("http_port", v.http_port)("peer_port", v.peer_port);
+  f("etcd_port", v.etcd_port);
 }
 
 void list(const Fields& f, Machine& v) {
@@ -35,7 +36,8 @@ void list(const Fields& f, Machine& v) {
 }
 
 void list(const Fields& f, PlannedNode& v) {
-  f("name", v.name)("slot", v.slot)("port", v.port)("has_joined", v.has_joined);
+  f("name", v.name)("slot", v.slot)("port", v.port)("http_port", v.http_port);
+  f("peer_port", v.peer_port)("has_joined", v.has_joined);
 }
 
 void list(const Fields& f, EtcdMember& v) {

@@ -20,6 +20,8 @@ void Settings::overlay(const Settings& other) {
   if (other.threads) threads = other.threads;
   if (other.port) port = other.port;
   if (other.http_port) http_port = other.http_port;
+  if (other.peer_port) peer_port = other.peer_port;
+  if (other.etcd_port) etcd_port = other.etcd_port;
 }
 
 Strings Host::node_names() const {
@@ -48,6 +50,11 @@ Strings Plan::etcd_urls() const {
     if (host.etcd) urls.push_back(host.etcd_url());
   }
   return urls;
+}
+
+bool Plan::has_etcd_served() const {
+  return std::ranges::any_of(hosts,
+                             [](const Host& host) { return host.etcd && host.etcd->has_served; });
 }
 
 bool Plan::has_lone_etcd() const {

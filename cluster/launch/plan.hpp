@@ -14,10 +14,13 @@ struct Settings {
   std::optional<std::uint64_t> device_memory;
   std::optional<std::uint64_t> host_memory;
   std::optional<std::uint64_t> threads;
-  /// That of the host's first node for clients over TCP; the others count up. 0 picks free ones.
+  /// Those of the host's first node, for clients over TCP, for HTTP and for other nodes. The other
+  /// nodes' count up from there. 0 picks free ones.
   std::optional<std::uint16_t> port;
-  /// Likewise for HTTP, but never picked: a scraper has to know it.
   std::optional<std::uint16_t> http_port;
+  std::optional<std::uint16_t> peer_port;
+  /// For etcd's clients. Its members use the next.
+  std::optional<std::uint16_t> etcd_port;
 
   /// Takes over whatever is set there.
   void overlay(const Settings& other);
@@ -36,8 +39,10 @@ struct PlannedNode {
   std::string name;
   /// Decides its share of the host and its port. A new node takes over a forgotten one's.
   std::size_t slot = 0;
-  /// For clients; 0 without TCP, or until one is picked.
+  /// 0 for one that it does not open, or picks by itself.
   std::uint16_t port = 0;
+  std::uint16_t http_port = 0;
+  std::uint16_t peer_port = 0;
   /// The cluster has listed it, so it may hold data.
   bool has_joined = false;
 };
@@ -92,6 +97,8 @@ struct Plan {
   std::uint64_t names_given = 0;
 
   [[nodiscard]] Strings etcd_urls() const;
+  /// From then on its members stay where they are.
+  [[nodiscard]] bool has_etcd_served() const;
   /// Only such an etcd can change its ports and its host.
   [[nodiscard]] bool has_lone_etcd() const;
 };

@@ -3,8 +3,6 @@
 
 #include <netdb.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <random>
@@ -37,19 +35,6 @@ void claim_folder(const Plan& plan, const fs::path& folder) {
   for (const char* part : {"logs", "nodes", "run"}) make_private_folder(folder / part);
 }
 
-// In /tmp, anyone may have made it first.
-void claim_socket_folder(const fs::path& folder) {
-  struct stat status {};
-  if ((mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
-      lstat(folder.c_str(), &status) != 0) {
-    cannot("make the folder " + quote(folder.string()));
-  }
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 0077) != 0) {
-    fail(ErrorKind::denied, "{} must be a folder of this user's, with mode 0700",
-         quote(folder.string()));
-  }
-}
-
 Strings gpus_among(Strings devices) {
   if (devices.empty()) return gpu_names();
   std::erase_if(devices, [](const std::string& name) { return !name.starts_with("cuda"); });
@@ -70,10 +55,13 @@ class Ports {
  public:
   explicit Ports(const Host& host) : address_(bound_address(host)) {}
 
-  /// Keeps a port that is free. Otherwise, unless `is_fixed`, it picks one.
-  void settle(std::uint16_t& port, bool is_fixed, const std::string& user) {
+  /// Makes `port` the one at `offset` from `first`. If `first` is 0, it stays while it is free.
+  void settle(std::uint16_t& port, std::uint16_t first, std::size_t offset,
+              const std::string& user) {
+    if (first + offset > UINT16_MAX) invalid("the port of {} would be above 65535", user);
+    if (first != 0) port = static_cast<std::uint16_t>(first + offset);
     if (port != 0 && take(port)) return;
-    if (port != 0 && is_fixed) {
+    if (first != 0) {
       fail(ErrorKind::conflict, "{} needs port {} of {}, which is taken", user, port, address_);
     }
     // Below those that Linux gives to connections, so that it is likely to be free again later.
@@ -118,7 +106,7 @@ void check_etcd_data(const Host& host) {
 
 Host prepare_host(const Plan& plan, Host host, const Strings& starting) {
   claim_folder(plan, host.folder);
-  claim_socket_folder(socket_folder(plan, host));
+  claim_private_folder(socket_folder(plan, host));
   const auto runs = [&](const std::string& name) { return Daemon(host.folder, name).pid() != 0; };
   const auto starts = [&](const std::string& name) {
     return contains(starting, name) && !runs(name);
@@ -130,29 +118,27 @@ Host prepare_host(const Plan& plan, Host host, const Strings& starting) {
   }
 
   Ports ports(host);
-  for (const PlannedNode& node : host.nodes) {
-    if (!host.settings.http_port || !starts(node.name)) continue;
-    const std::size_t wanted = *host.settings.http_port + node.slot;
-    if (*host.settings.http_port == 0 || wanted > UINT16_MAX) {
-      invalid("the nodes' HTTP ports must be from 1 to 65535");
-    }
-    auto port = static_cast<std::uint16_t>(wanted);
-    ports.settle(port, true, node.name);
-  }
-  const std::uint16_t first_port = host.settings.port.value_or(0);
-  const bool has_tcp = host.settings.port || plan.reach != Reach::local;
+  const Settings& asked = host.settings;
   for (PlannedNode& node : host.nodes) {
-    if (!has_tcp || !starts(node.name)) continue;
-    if (first_port + node.slot > UINT16_MAX) invalid("the nodes' ports count up past 65535");
-    if (first_port != 0) node.port = static_cast<std::uint16_t>(first_port + node.slot);
-    ports.settle(node.port, first_port != 0, node.name);
+    if (!starts(node.name)) continue;
+    const auto settle = [&](std::uint16_t& port, std::optional<std::uint16_t> first) {
+      if (first) return ports.settle(port, *first, node.slot, node.name);
+      port = 0;
+    };
+    settle(node.port, plan.reach == Reach::local ? asked.port : asked.port.value_or(0));
+    settle(node.http_port, asked.http_port);
+    settle(node.peer_port, asked.peer_port);
   }
-  if (host.etcd && starts(host.etcd->name)) {
-    check_etcd_data(host);
-    // Members know each other by their ports, and could not agree on new ones without meeting.
-    const bool is_fixed = !plan.has_lone_etcd();
-    ports.settle(host.etcd->client_port, is_fixed, host.etcd->name);
-    ports.settle(host.etcd->peer_port, is_fixed, host.etcd->name);
+  if (!host.etcd || !starts(host.etcd->name)) return host;
+  EtcdMember& etcd = *host.etcd;
+  check_etcd_data(host);
+  // Members know each other by their ports, and could not agree on new ones without meeting.
+  if (!plan.has_lone_etcd() && plan.has_etcd_served()) {
+    ports.settle(etcd.client_port, etcd.client_port, 0, etcd.name);
+    ports.settle(etcd.peer_port, etcd.peer_port, 0, etcd.name);
+  } else {
+    ports.settle(etcd.client_port, asked.etcd_port.value_or(0), 0, etcd.name);
+    ports.settle(etcd.peer_port, asked.etcd_port.value_or(0), 1, etcd.name);
   }
   return host;
 }

@@ -132,7 +132,7 @@ Strings inherited_environment(const Strings& dropped) {
   return kept;
 }
 
-std::string run_command(const Strings& arguments, Seconds patience, std::string_view input,
+std::string run_command(const Program& command, Seconds patience, std::string_view input,
                         std::string_view mark, bool stays) {
   // Unlike pipes, these two never block whoever writes them.
   const Descriptor in(memfd_create("input", MFD_CLOEXEC), "make a file in memory");
@@ -141,8 +141,8 @@ std::string run_command(const Strings& arguments, Seconds patience, std::string_
   std::array ends{-1, -1};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) cannot("make a pipe");
   const Descriptor out(ends[0], "make a pipe");
-  const pid_t child = spawn({arguments, inherited_environment()},
-                            {in.get(), Descriptor(ends[1], "make a pipe").get(), errors.get()});
+  const pid_t child =
+      spawn(command, {in.get(), Descriptor(ends[1], "make a pipe").get(), errors.get()});
 
   const Deadline deadline = deadline_after(patience);
   std::string output = read_output(out.get(), mark, deadline);
@@ -155,7 +155,8 @@ std::string run_command(const Strings& arguments, Seconds patience, std::string_
                               : WIFSIGNALED(*status)
                                   ? fmt::format("was ended by signal {}", WTERMSIG(*status))
                                   : fmt::format("exited with status {}", WEXITSTATUS(*status));
-  fail(ErrorKind::unavailable, "{} {}{}", quote(arguments[0]), outcome, last_lines(errors.path()));
+  fail(ErrorKind::unavailable, "{} {}{}", quote(command.arguments[0]), outcome,
+       last_lines(errors.path()));
 }
 
 fs::path log_path(const fs::path& host_folder, const std::string& name) {

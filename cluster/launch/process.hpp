@@ -21,7 +21,7 @@ Strings inherited_environment(const Strings& dropped = {});
 /// Gives a command `input` on stdin, and returns its output. With a `mark`, that is only the rest
 /// of the line after it, and a command that `stays` is then left running. Throws `unavailable`,
 /// with the end of its stderr, if it fails or takes longer than `patience`.
-std::string run_command(const Strings& arguments, Seconds patience, std::string_view input = {},
+std::string run_command(const Program& command, Seconds patience, std::string_view input = {},
                         std::string_view mark = {}, bool stays = false);
 
 /// One of a host's processes, known by a file. A pid alone could by now be another's, so the file

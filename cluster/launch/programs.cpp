@@ -116,17 +116,15 @@ Program node_program(const Plan& plan, const Host& host, std::size_t index) {
   add(node, "devices", fmt::to_string(fmt::join(share.devices, ",")));
   if (share.device_memory) add(node, "device-memory", *share.device_memory);
   add(node, "host-memory", share.host_memory.value());
-  // With the operator's etcd elsewhere, members on other machines may join a local cluster.
-  if (plan.reach != Reach::local) {
-    const bool is_ipv6 = host.address.find(':') != std::string::npos;
-    add(node, "peer-address", is_ipv6 ? '[' + host.address + ']' : host.address);
+  // A local node finds its own address, which is not on loopback if the operator's etcd is not.
+  if (plan.reach != Reach::local || planned.peer_port != 0) {
+    add(node, "peer-address", to_string(HostPort{host.address, planned.peer_port}));
   }
-  const auto listen = [&](const char* option, std::uint16_t port) {
-    add(node, option, to_string(HostPort{bound_address(host), port}));
-  };
-  if (planned.port == 0 && !host.settings.http_port) return node;
-  if (planned.port != 0) listen("listen", planned.port);
-  if (host.settings.http_port) listen("http", *host.settings.http_port + planned.slot);
+  if (planned.port == 0 && planned.http_port == 0) return node;
+  for (const auto& [option, port] :
+       {std::pair("listen", planned.port), std::pair("http", planned.http_port)}) {
+    if (port != 0) add(node, option, to_string(HostPort{bound_address(host), port}));
+  }
   add(node, "token-file", (folder / "token").string());
   add(node, "tls-cert", join.certificate().string());
   add(node, "tls-key", join.key().string());

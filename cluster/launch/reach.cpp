@@ -14,14 +14,14 @@ namespace {
 // Longer than any order takes.
 constexpr Seconds patience(90);
 
-Strings agent_command(const Plan& plan, const Host& host) {
-  if (plan.reach == Reach::local) return {host.program, "agent"};
+Program agent_command(const Plan& plan, const Host& host) {
+  if (plan.reach == Reach::local) return {{host.program, "agent"}, inherited_environment()};
   if (plan.reach == Reach::srun) return step_command(plan.job, host.name, {host.program, "agent"});
   Strings command{"ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=10", "-oServerAliveInterval=5"};
   command.insert(command.end(), host.ssh_options.begin(), host.ssh_options.end());
   // All else that comes from the operator's file travels on stdin, where no shell reads it.
   command.insert(command.end(), {"--", host.name, shell_word(host.program) + " agent"});
-  return command;
+  return {command, inherited_environment()};
 }
 
 Report deliver(const Order& order) {

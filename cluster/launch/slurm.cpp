@@ -7,15 +7,26 @@
 #include <sstream>
 
 #include "cluster/launch/plan.hpp"
-#include "cluster/launch/process.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 
 namespace roost::cluster::launch {
 namespace {
 
+// Slurm's programs take options from variables, and a job's describe its own tasks: those would
+// have a step on one host ask for all the job's GPUs, or a listing leave the job out.
+Program slurm_program(Strings arguments) {
+  Program program{std::move(arguments),
+                  inherited_environment({"SLURM_", "SRUN_", "SQUEUE_", "SINFO_"})};
+  for (const char* name : {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}) {
+    if (const char* value = secure_getenv(name))
+      program.environment.push_back(fmt::format("{}={}", name, value));
+  }
+  return program;
+}
+
 Strings words_from(const Strings& command) {
-  std::istringstream output(run_command(command, Seconds(60)));
+  std::istringstream output(run_command(slurm_program(command), Seconds(60)));
   return {std::istream_iterator<std::string>(output), {}};
 }
 
@@ -46,22 +57,12 @@ std::vector<AllocatedHost> hosts_of_job(const std::string& job) {
   return hosts;
 }
 
-Strings step_command(const std::string& job, const std::string& host, const Strings& command) {
-  Strings step{"srun",
-               "--jobid=" + job,
-               "--nodelist=" + host,
-               "--nodes=1",
-               "--ntasks=1",
-               "--overlap",
-               "--whole",
-               "--cpu-bind=none",
-               "--mpi=none",
-               "--export=ALL",
-               "--job-name=roost",
-               "--chdir=/",
-               "--"};
+Program step_command(const std::string& job, const std::string& host, const Strings& command) {
+  Strings step{"srun",         "--jobid=" + job,   "--nodelist=" + host, "--nodes=1",
+               "--ntasks=1",   "--overlap",        "--cpu-bind=none",    "--mpi=none",
+               "--export=ALL", "--job-name=roost", "--chdir=/",          "--"};
   step.insert(step.end(), command.begin(), command.end());
-  return step;
+  return slurm_program(std::move(step));
 }
 
 }  // namespace roost::cluster::launch

@@ -1,7 +1,7 @@
 // What the launcher asks of Slurm.
 #pragma once
 
-#include "roost/value.hpp"
+#include "cluster/launch/process.hpp"
 
 namespace roost::cluster::launch {
 
@@ -18,6 +18,6 @@ struct AllocatedHost {
 std::vector<AllocatedHost> hosts_of_job(const std::string& job);
 
 /// Runs `command` on one host of a job, with all that the job has there, beside its other steps.
-Strings step_command(const std::string& job, const std::string& host, const Strings& command);
+Program step_command(const std::string& job, const std::string& host, const Strings& command);
 
 }  // namespace roost::cluster::launch

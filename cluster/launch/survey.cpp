@@ -18,12 +18,12 @@ const NodeInfo* find_node(const Nodes* view, const std::string& name) {
   return found != view->nodes.end() ? &*found : nullptr;
 }
 
-std::string tcp_address(const Host& host, const PlannedNode& node) {
-  return node.port != 0 ? to_string(HostPort{host.address, node.port}) : "";
+std::string address_at(const Host& host, std::uint16_t port) {
+  return port != 0 ? to_string(HostPort{host.address, port}) : "";
 }
 
 std::string client_address(const Plan& plan, const Host& host, const PlannedNode& node) {
-  if (plan.reach != Reach::local) return tcp_address(host, node);
+  if (plan.reach != Reach::local) return address_at(host, node.port);
   return "unix:" + socket_path(plan, host, node.name).string();
 }
 
@@ -119,7 +119,8 @@ Status status_of(const Plan& plan, const Reports& reports) {
       planned.push_back(node.name);
       status.nodes.push_back(describe(host, reports[i], node.name, find_node(view, node.name)));
       status.nodes.back().info.address = client_address(plan, host, node);
-      status.nodes.back().info.tcp_address = tcp_address(host, node);
+      status.nodes.back().info.tcp_address = address_at(host, node.port);
+      status.nodes.back().http_address = address_at(host, node.http_port);
     }
     if (!host.etcd) continue;
     status.etcd.push_back(describe(host, reports[i], host.etcd->name, nullptr));

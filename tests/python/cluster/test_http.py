@@ -2,8 +2,6 @@
 
 import collections
 import json
-import random
-import socket
 import ssl
 import subprocess
 import urllib.error
@@ -14,24 +12,12 @@ import numpy as np
 from .launched import until
 
 
-def two_free_ports():
-    """The first of two in a row, below those that the system and `roost up` pick."""
-    while True:
-        first = random.randrange(10_000, 19_999)
-        try:
-            with socket.create_server(("127.0.0.1", first)):
-                socket.create_server(("127.0.0.1", first + 1)).close()
-        except OSError:
-            continue
-        return first
-
-
-def fetch(cluster, port, path):
+def fetch(cluster, address, path):
     token = (cluster.folder / "token").read_text().strip()
     trust = ssl.create_default_context(cafile=cluster.folder / "join/ca.pem")
     direct = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
     request = urllib.request.Request(
-        f"https://127.0.0.1:{port}{path}", headers={"Authorization": f"Bearer {token}"}
+        f"https://{address}{path}", headers={"Authorization": f"Bearer {token}"}
     )
     try:
         with urllib.request.build_opener(*direct).open(request, timeout=60) as response:
@@ -42,14 +28,14 @@ def fetch(cluster, port, path):
 
 
 def test_the_members_metrics_add_up_and_readiness_follows_etcd(launch):
-    first = two_free_ports()
-    with launch(2, "--http-port", first) as cluster:
+    with launch(2, "--http-port", 0) as cluster:
+        first, second = (node["http_address"] for node in cluster.status()["nodes"])
         db = cluster.connect("n1")
         db.put("w", np.zeros(1000, np.float32))
         sums = collections.Counter()
-        for port in first, first + 1:
-            assert fetch(cluster, port, "/v2/health/ready")[0] == 200
-            _, page = fetch(cluster, port, "/metrics")
+        for address in first, second:
+            assert fetch(cluster, address, "/v2/health/ready")[0] == 200
+            _, page = fetch(cluster, address, "/metrics")
             subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
             for line in page.splitlines():
                 if line[0] != "#":

@@ -79,7 +79,7 @@ class Slurm:
         job = self.ask("squeue", "--noheader", "--format=%A")
         assert job.isdigit()
         cluster.prefix = self.prefix
-        cluster.environment = self.environment | {"SLURM_JOB_ID": job}
+        cluster.environment = self.environment | {"SLURM_JOB_ID": job, "SLURM_GPUS": "8", "SLURM_LABELIO": "1"}
         try:
             yield
         finally:

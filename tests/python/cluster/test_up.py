@@ -89,6 +89,17 @@ def test_etcd_answers_only_the_holder_of_a_certificate(shared_cluster, side):
     assert b" 200 " in ask(context)
 
 
+def test_a_picked_port_is_kept_and_a_chosen_one_must_be_free():
+    with launched(1, "--http-port", 0) as cluster:
+        (node,) = cluster.status()["nodes"]
+        cluster.down()
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            port = taken.getsockname()[1]
+            for option in "--port", "--http-port", "--peer-port", "--etcd-port":
+                refused(cluster, "conflict", f"needs port {port}", "up", option, port)
+        assert cluster.up()["nodes"][0]["http_address"] == node["http_address"]
+
+
 def test_the_machine_is_divided_and_etcd_ignores_the_environment():
     environment = os.environ | {"ROOST_THREADS": "6", "ETCD_NAME": "x", "ROOST_ADDRESS": "unix:/x"}
     with (
