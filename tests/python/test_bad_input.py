@@ -206,5 +206,5 @@ def test_a_lone_node_has_no_members_to_manage(local):
     for manage in local.drain, local.resume, local.forget:
         with fails("unsupported", "no cluster"):
             manage("n1")
-    with fails("invalid", "join is empty"):
+    with fails("invalid", "join is an empty"):
         roost.open(":memory:", join="")
