@@ -87,8 +87,9 @@ BOOST_AUTO_TEST_CASE(both_sides_trim_a_token_alike) {
   }
   for (const std::string& text : {token + '\0', token + "\nx", token + "\u00E9"}) {
     CHECK_FAILS(connect(address, {text}), invalid, "printable ASCII");
-    CHECK_FAILS(check_server_options({path("new"), "127.0.0.1:0", text}), invalid,
-                "printable ASCII");
+    CHECK_FAILS(
+        check_server_options({.socket = path("new"), .listen = "127.0.0.1:0", .token = text}),
+        invalid, "printable ASCII");
   }
 }
 
@@ -180,7 +181,11 @@ BOOST_AUTO_TEST_CASE(unsafe_options_are_refused_before_anything_listens) {
   const std::string key = path("node.key");
   const auto start = [&](const std::string& address, const std::string& secret,
                          const std::string& tls_cert = "", const std::string& tls_key = "") {
-    return RpcServer(client, {path("new"), address, secret, tls_cert, tls_key});
+    return RpcServer(client, {.socket = path("new"),
+                              .listen = address,
+                              .token = secret,
+                              .tls_cert = tls_cert,
+                              .tls_key = tls_key});
   };
   CHECK_FAILS(start(here, ""), invalid, "--token-file");
   CHECK_FAILS(start(here, "", pem, key), invalid, "--token-file");
