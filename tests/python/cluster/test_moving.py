@@ -31,8 +31,9 @@ def test_the_next_call_after_a_kill_goes_to_another_node(cluster):
     cluster.up("--nodes", 4, "--only", "n4")
     last = answering(db)
     until(lambda: len(db.nodes()["nodes"]) == 4, "its node knows n4")
-    with pytest.raises(roost.Error, match="absent"):
-        db.wait("absent", timeout=1.5)
+    with pytest.raises(roost.Error) as caught:
+        db.wait("absent", timeout=1.5)  # The list is refreshed while calls are in flight.
+    assert caught.value.kind == "timeout"
     for name in {"n2", "n3"} - {last}:
         cluster.kill(name)
     cluster.kill(last)

@@ -79,7 +79,11 @@ class Slurm:
         job = self.ask("squeue", "--noheader", "--format=%A")
         assert job.isdigit()
         cluster.prefix = self.prefix
-        cluster.environment = self.environment | {"SLURM_JOB_ID": job, "SLURM_GPUS": "8", "SLURM_LABELIO": "1"}
+        cluster.environment = self.environment | {
+            "SLURM_JOB_ID": job,
+            "SLURM_GPUS": "8",
+            "SLURM_LABELIO": "1",
+        }
         try:
             yield
         finally:

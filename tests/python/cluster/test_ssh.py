@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -17,7 +18,15 @@ from .launched import is_running, refused, running, unstarted, until
 HOSTS = ["127.0.0.2", "127.0.0.3", "127.0.0.4", "127.0.0.5"]
 SSHD = shutil.which("sshd", path=os.environ["PATH"] + ":/usr/sbin")
 
-pytestmark = pytest.mark.skipif(SSHD is None, reason="sshd is not installed")
+MAY_LOG_IN = any(
+    user.pw_uid == os.geteuid() and not user.pw_shell.endswith(("nologin", "false"))
+    for user in pwd.getpwall()
+)
+
+pytestmark = [
+    pytest.mark.skipif(SSHD is None, reason="sshd is not installed"),
+    pytest.mark.skipif(not MAY_LOG_IN, reason="this user has no login shell"),
+]
 
 
 def listens(address):
@@ -108,6 +117,7 @@ def test_three_hosts_have_three_members_of_etcd_and_outlive_one(ssh_config, tmp_
         cluster.kill("n1")
         cluster.kill("etcd1")
         until(lambda: cluster.status()["health"] == "degraded", "the other two serve")
+        cluster.wait_until_down("n1")
         assert db.get("w").tolist() == [1, 2, 3]
 
         survivor = cluster.pids["n2"]
