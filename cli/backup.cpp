@@ -1,4 +1,4 @@
-// `roost backup`: streams a snapshot of a node into a folder on this machine.
+// `roost backup` and `roost restore`: between a node or a cluster and a folder on this machine.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
@@ -26,6 +26,21 @@ void run(const Common& common, const BackupArgs& args) {
   }
   print_result(common, {{"folder", args.folder}, {"bytes", bytes}},
                fmt::format("backed up {} to {}", format_bytes(bytes), printable(args.folder)));
+}
+
+void run(const Common& common, const RestoreArgs& args) {
+  const Client client = connect(common);
+  const Interruption interruption;
+  std::uint64_t objects = 0;
+  {
+    Progress progress("restored");
+    objects = restore(client, args.folder, [&](std::uint64_t done) {
+      if (Interruption::pending()) throw Error(ErrorKind::timeout, "interrupted");
+      progress.show_bytes(done);
+    });
+  }
+  print_result(common, {{"folder", args.folder}, {"objects", objects}},
+               fmt::format("restored {} objects from {}", objects, printable(args.folder)));
 }
 
 }  // namespace roost::cli

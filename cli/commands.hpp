@@ -133,6 +133,11 @@ struct BackupArgs {
   std::string folder;
 };
 
+struct RestoreArgs {
+  std::string folder;
+};
+
+void run(const Common& common, const RestoreArgs& args);
 void run(const Common& common, const ServeArgs& args);
 void run(const Common& common, const PutArgs& args);
 void run(const Common& common, const GetArgs& args);

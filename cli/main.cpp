@@ -14,6 +14,11 @@ void add_backup(CLI::App& app, const Common& common) {
                              "  roost backup monday/\n"
                              "  roost serve --data monday/ --socket monday.sock");
   backup.required("folder", backup->folder, "A new or empty folder on this machine");
+  Command<RestoreArgs> restore(app, common, "restore",
+                               "Write the objects of a backup into a running node or cluster",
+                               "  roost restore monday/ --address unix:monday.sock");
+  restore.required("folder", restore->folder,
+                   "A backup, or the data folder of a stopped lone node");
 }
 
 void add_csv(Options& command, CsvOptions& csv) {

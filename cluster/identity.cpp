@@ -10,8 +10,6 @@
 namespace roost::cluster {
 namespace {
 
-constexpr const char* identity_name = "~member~";
-
 static_assert(count_fields<Identity>() == 5, "its members are stored in order");
 
 void check_node_name(const std::string& name) {

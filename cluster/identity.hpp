@@ -5,6 +5,9 @@
 
 namespace roost::cluster {
 
+/// Of the object in the engine that holds it.
+inline constexpr const char* identity_name = "~member~";
+
 struct Identity {
   std::string cluster;
   std::string name;

@@ -172,11 +172,23 @@ std::shared_ptr<void> Keeper::pin(const std::string& local) {
           }};
 }
 
+std::shared_ptr<void> Keeper::pin_all() {
+  if (auto pinned = reprieved_.lock()) return pinned;
+  const auto end = [this](std::set<std::string>* reprieved) {
+    const std::unique_ptr<std::set<std::string>> owned(reprieved);
+    for (const std::string& local : *owned) sweep(local);
+  };
+  const std::shared_ptr<std::set<std::string>> pinned(new std::set<std::string>(), end);
+  reprieved_ = pinned;
+  return pinned;
+}
+
 void Keeper::sweep(const std::string& local) {
   if (parts_.is_closing || pinned_.contains(local) || !held_.contains(local)) return;
   const Located piece = parts_.view.locate(local);
   if (piece && (has(piece->copies, parts_.name()) || has(piece->behind, parts_.name()))) return;
-  drop(local);
+  const auto reprieved = reprieved_.lock();
+  reprieved ? void(reprieved->insert(local)) : void(drop(local));
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it

@@ -82,6 +82,8 @@ class Keeper {
   void adopt(const std::string& local);
   /// It is not dropped while the result lives.
   std::shared_ptr<void> pin(const std::string& local);
+  /// Likewise for all pieces, present and future.
+  std::shared_ptr<void> pin_all();
   /// Returns once what has been dropped so far has given its memory back.
   Later<Done> settle();
 
@@ -95,6 +97,8 @@ class Keeper {
   Parts& parts_;
   std::set<std::string> held_;
   std::multiset<std::string> pinned_;
+  /// While all are pinned, those that would have been dropped.
+  std::weak_ptr<std::set<std::string>> reprieved_;
   std::uint64_t drops_begun_ = 0;
   std::set<std::uint64_t> drops_;
   Signal dropped_;

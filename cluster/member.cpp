@@ -4,6 +4,7 @@
 #include <list>
 
 #include "actors/ticket.hpp"
+#include "cluster/backups.hpp"
 #include "cluster/catalog.hpp"
 #include "cluster/links/links.hpp"
 #include "cluster/naming.hpp"
@@ -144,7 +145,9 @@ class Member::Impl {
     if (const auto* wait = std::get_if<Wait>(&request)) return overview_.wait(*wait, deadline);
     if (const auto* order = std::get_if<ManageNode>(&request))
       return overview_.manage(*order, deadline);
-    if (uses_graphs(request) || is_for_stream(request) || is_any_of<ReadBackup>(request)) {
+    if (const auto* asked = std::get_if<ReadBackup>(&request))
+      return backups_.read(*asked, deadline);
+    if (uses_graphs(request) || is_for_stream(request)) {
       fail(ErrorKind::unsupported, "a cluster cannot do this");
     }
     return with_entry(parts_, request, deadline,
@@ -191,6 +194,7 @@ class Member::Impl {
   Repairs repairs_{parts_};
   Links links_{parts_};
   Overview overview_{parts_};
+  Backups backups_{parts_};
   Order order_{parts_.loop};
   std::list<Pending> pending_;
   /// The sources that have a `PutGraph` pending.

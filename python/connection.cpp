@@ -49,7 +49,7 @@ struct Snapshot {
   Request request;
 };
 
-/// Lets an event loop stop a backup that another thread is writing.
+/// Lets an event loop stop a backup or a restore that another thread is at.
 struct StopFlag {
   std::atomic<bool> is_set = false;
 };
@@ -105,6 +105,18 @@ class Connection {
       const Client client(
           std::make_shared<Interruptible>(node, [&] { return stop.is_set || interrupted(); }));
       return client.with_timeout(Seconds(timeout)).backup(path);
+    });
+  }
+
+  [[nodiscard]] std::uint64_t restore(nb::handle folder, double timeout,
+                                      const StopFlag& stop) const {
+    (void)endpoint();
+    const std::string path = to_path(folder, "the folder");
+    return interruptibly([&](const Interrupted& interrupted) {
+      // Between calls only, so that what was written can still be deleted.
+      return roost::restore(client_->with_timeout(Seconds(timeout)), path, [&](std::uint64_t) {
+        if (stop.is_set || interrupted()) fail(ErrorKind::timeout, "it was interrupted");
+      });
     });
   }
 
@@ -181,6 +193,7 @@ void bind_connection(nb::module_& scope) {
       .def("call", &Connection::call)
       .def("submit", &Connection::submit)
       .def("backup", &Connection::backup, nb::arg().none(), nb::arg(), nb::arg())
+      .def("restore", &Connection::restore, nb::arg().none(), nb::arg(), nb::arg())
       .def("close", [](const Connection& self) {
         without_gil([&] { self.close(); });
         end_returned_loans();

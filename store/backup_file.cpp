@@ -36,17 +36,33 @@ std::string_view take_string(std::string_view& frame) {
 
 }  // namespace
 
+void append_key(std::vector<std::uint8_t>& body, std::string_view key, std::string_view value) {
+  for (const std::string_view text : {key, value}) {
+    const auto size = static_cast<std::uint32_t>(text.size());
+    append(body, &size, sizeof size);
+    append(body, text.data(), size);
+  }
+}
+
+void for_keys_in(std::string_view body,
+                 const std::function<void(std::string_view key, std::string_view value)>& use) {
+  while (!body.empty()) {
+    const std::string_view key = take_string(body);
+    use(key, take_string(body));
+  }
+}
+
+std::string_view body_of(const Tensor& frame) {
+  return text_of(frame).substr(sizeof(FrameHeader));
+}
+
 BackupWriter::BackupWriter() : frame_(sizeof(FrameHeader)) {
   const std::string line = format_line();
   pieces_.emplace_back(std::vector<std::uint8_t>(line.begin(), line.end()));
 }
 
 void BackupWriter::put(std::string_view key, std::string_view value) {
-  for (const std::string_view text : {key, value}) {
-    const auto size = static_cast<std::uint32_t>(text.size());
-    append(frame_, &size, sizeof size);
-    append(frame_, text.data(), size);
-  }
+  append_key(frame_, key, value);
   if (frame_.size() >= frame_bytes) end_frame();
 }
 
@@ -91,10 +107,7 @@ void read_backup(const std::filesystem::path& file, KeySink& sink) {
     if (XXH3_64bits_withSeed(frame.data(), frame.size(), number) != header.checksum) {
       damaged(fmt::format("frame {} of the backup fails its checksum", number));
     }
-    for (std::string_view rest = frame; !rest.empty();) {
-      const std::string_view key = take_string(rest);
-      sink.put(key, take_string(rest));
-    }
+    for_keys_in(frame, [&](std::string_view key, std::string_view value) { sink.put(key, value); });
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <functional>
 
 #include "store/encoding.hpp"
 
@@ -30,6 +31,16 @@ class BackupWriter final : public KeySink {
   std::uint64_t frames_ = 0;
   std::deque<Tensor> pieces_;
 };
+
+// The body of a frame is keys and values. Each piece of a backup but the first is one frame.
+void append_key(std::vector<std::uint8_t>& body, std::string_view key, std::string_view value);
+void for_keys_in(std::string_view body,
+                 const std::function<void(std::string_view key, std::string_view value)>& use);
+std::string_view body_of(const Tensor& frame);
+
+inline std::string_view text_of(const Tensor& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.bytes()};
+}
 
 /// Gives `sink` all that a backup holds. Throws if the file is damaged, cut short or too new.
 void read_backup(const std::filesystem::path& file, KeySink& sink);

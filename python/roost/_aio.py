@@ -255,9 +255,18 @@ class AsyncClient:
 
     async def backup(self, folder: Path) -> int:
         """As `Client.backup`. The loop's executor writes the files."""
+        return await self._copy(self._channel.connection.backup, folder)
+
+    async def restore(self, folder: Path) -> int:
+        """As `Client.restore`. The loop's executor reads the files."""
+        return await self._copy(self._channel.connection.restore, folder)
+
+    async def _copy(
+        self, copy: Callable[[object, float, _native.StopFlag], int], folder: Path
+    ) -> int:
         channel, stop = self._channel, _native.StopFlag()
         writing = asyncio.get_running_loop().run_in_executor(
-            None, channel.connection.backup, to_path(folder), channel.timeout, stop
+            None, copy, to_path(folder), channel.timeout, stop
         )
         try:
             return await asyncio.shield(writing)

@@ -338,6 +338,14 @@ class Client:
         channel = self._channel
         return channel.connection.backup(to_path(folder), channel.timeout, _native.StopFlag())
 
+    def restore(self, folder: Path) -> int:
+        """Writes the objects of a backup, or of a stopped lone node's folder, and counts them.
+
+        A name that is taken is a `conflict`. After any failure it deletes what it has written.
+        """
+        channel = self._channel
+        return channel.connection.restore(to_path(folder), channel.timeout, _native.StopFlag())
+
     def close(self) -> None:
         """Stops an embedded node, or leaves a remote one. Later calls are `unavailable`."""
         self._channel.connection.close()
