@@ -102,6 +102,11 @@ class Bench:
         cells = ours, theirs, f"{ratio:.2f}x", f"{goal:g}x", verdict, note
         print(LINE.format(name, work, *cells), flush=True)
 
+    def tell(self, name: str, work: str, ours: str, note: str = "") -> None:
+        """A figure that has no goal."""
+        self.verdicts["timed alone"] += 1
+        print(LINE.format(name, work, ours, *[""] * 4, note).rstrip(), flush=True)
+
     def race(
         self,
         name: str,
@@ -129,8 +134,7 @@ class Bench:
                     results.append((median_seconds(call, self.budget, best), library, way))
                     del call  # Its buffers make room for the next peer's.
             if not results:
-                self.verdicts["timed alone"] += 1
-                print(LINE.format(name, work, duration(seconds), *[""] * 5).rstrip(), flush=True)
+                self.tell(name, work, duration(seconds))
                 return
             results.sort()
             theirs, library, way = results[0]

@@ -7,6 +7,7 @@ import time
 
 import torch
 
+import cluster
 import durable
 import fusion
 import gallery
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "fusion": fusion.run,
     "serving": serving.run,
     "windows": windows.run,
+    "cluster": cluster.run,
 }
 SWEEPS = {"shapes": search.run_shapes}
 
