@@ -7,7 +7,7 @@ import time
 
 import torch
 
-import cluster
+import clusters
 import durable
 import fusion
 import gallery
@@ -27,7 +27,7 @@ BENCHMARKS = {
     "fusion": fusion.run,
     "serving": serving.run,
     "windows": windows.run,
-    "cluster": cluster.run,
+    "cluster": clusters.run,
 }
 SWEEPS = {"shapes": search.run_shapes}
 

@@ -1,4 +1,4 @@
-"""Fixtures: a node on each test device, embedded, behind a socket or behind TCP.
+"""Fixtures: a node on each test device, embedded, behind a socket or TCP, or in a cluster.
 
 The package is found through PYTHONPATH, and the `roost` program through PATH.
 """
@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 
 import roost
+from cluster.launched import launched
 
 DEVICES = os.environ.get("ROOST_TEST_DEVICES", "cpu:0,deferred:0,cuda:0").split(",")
 TOKEN = secrets.token_hex(16)
@@ -86,6 +87,13 @@ def tcp_server(main_device):
         yield address
 
 
+@pytest.fixture(scope="session")
+def running_cluster():
+    """etcd and three processes, which the tests share."""
+    with launched() as shared:
+        yield shared
+
+
 @pytest.fixture
 def token():
     return TOKEN
@@ -97,13 +105,15 @@ def serve():
     return serving
 
 
-@pytest.fixture(scope="session", params=[*DEVICES, "socket", "tcp"])
+@pytest.fixture(scope="session", params=[*DEVICES, "socket", "tcp", "cluster"])
 def node(request, present_devices):
     """Shared between tests, because a GPU is slow to open."""
     if request.param == "socket":
         client = roost.connect(request.getfixturevalue("server"))
     elif request.param == "tcp":
         client = roost.connect(request.getfixturevalue("tcp_server"), token=TOKEN)
+    elif request.param == "cluster":
+        client = roost.connect(request.getfixturevalue("running_cluster").addresses["n1"])
     elif request.param in present_devices:
         client = roost.open(":memory:", devices=[request.param])
     else:
@@ -114,7 +124,7 @@ def node(request, present_devices):
 
 @pytest.fixture
 def db(node):
-    """A client of an empty node: embedded on each test device, then over a socket and TCP."""
+    """A client of an empty node: embedded on each test device, over a socket and TCP, and in a cluster."""
     with emptied_after(node):
         yield node
 

@@ -18,12 +18,6 @@ def cluster():
         yield new
 
 
-@pytest.fixture(scope="session")
-def running_cluster():
-    with launched() as shared:
-        yield shared
-
-
 @pytest.fixture
 def shared_cluster(running_cluster):
     """An empty cluster that tests share. They must leave its processes alone."""
