@@ -58,7 +58,6 @@ Record split_record_for(const Put& put) {
   Record record = record_for(put);
   const std::vector<std::int64_t> rows = split_rows(put);
   if (rows.size() == 1) return record;
-  if (put.options.device) invalid("shards lie on several devices, so a device cannot be named");
   record.fields = split_fields(record.fields[0], rows);
   return record;
 }

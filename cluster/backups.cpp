@@ -3,6 +3,7 @@
 
 #include "cluster/reach.hpp"
 #include "cluster/session.hpp"
+#include "store/row_shards.hpp"
 
 namespace roost::cluster {
 namespace {
@@ -16,10 +17,9 @@ Record whole_record(const Entry& entry, std::uint64_t version, Record record) {
   record.devices.resize(entry.pieces.size(), record.devices[0]);
   if (entry.kind == ObjectKind::table) record.table.shards = entry.table.shards;
   if (entry.kind == ObjectKind::tensor && entry.pieces.size() > 1) {
-    record.fields.resize(entry.pieces.size(), FieldSpec(record.fields[0]));
-    for (std::size_t shard = 0; shard < entry.pieces.size(); ++shard) {
-      record.fields[shard].shape[0] = entry.pieces[shard].rows;
-    }
+    std::vector<std::int64_t> rows(entry.pieces.size());
+    std::ranges::transform(entry.pieces, rows.begin(), &Piece::rows);
+    record.fields = split_fields(record.fields[0], rows);
   }
   return record;
 }

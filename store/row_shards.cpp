@@ -33,6 +33,7 @@ std::vector<std::int64_t> split_rows(const Put& put) {
   const std::int64_t rows = shape == nullptr || shape->empty() ? 0 : shape->front();
   if (shards == 1) return {rows};
   if (shape == nullptr) invalid("only a dense tensor can be split into shards");
+  if (put.options.device) invalid("shards lie on several devices, so a device cannot be named");
   if (rows < shards) invalid("shape {} has too few rows for {} shards", to_string(*shape), shards);
   return split_rows(rows, shards);
 }
