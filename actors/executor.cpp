@@ -40,6 +40,13 @@ graph::Watch watch_for(const Order& order) {
           [lender] { lender != nullptr ? lender->give_back() : void(); }, order.is_abandoned};
 }
 
+Reply reply_from(graph::Execution& execution, Mode mode) {
+  if (mode == Mode::run) return Outputs{execution.take_outputs()};
+  if (mode != Mode::prove) return execution.explanation();
+  const graph::Batchability proof = execution.batchability();
+  return proof.batch_class && !proof.is_fleeting ? Reply(Version{*proof.batch_class}) : Done{};
+}
+
 Error abandoned() {
   return {ErrorKind::timeout, "the run has passed its deadline"};
 }
@@ -71,6 +78,9 @@ Later<Failure> Executor::execute_once(const Order& order, const Collect& collect
     execution.emplace(steps_.parts().runtime, *order.run, *order.bindings, order.mode,
                       watch_for(order));
     if (order.preferred_device) execution->prefer(*order.preferred_device);
+    if (order.lender != nullptr && order.lender->terms().program) {
+      execution->use(*order.lender->terms().program);
+    }
     if (order.push != nullptr) execution->stream(*order.push);
     if (order.required_class) execution->require(*order.required_class);
     while (!failure && !tables.is_torn()) {
@@ -111,13 +121,13 @@ Later<Reply> Executor::answer(Order order, const Padding& padding) {
     if (padded) order.run = &*padded;
   }
   Reply reply;
-  const bool runs = order.mode == Mode::run;
-  const auto executed = execute(std::move(order), [&reply, runs](graph::Execution& execution) {
-    reply = runs ? Reply(Outputs{execution.take_outputs()}) : Reply(execution.explanation());
+  const Mode mode = order.mode;
+  const auto executed = execute(std::move(order), [&reply, mode](graph::Execution& execution) {
+    reply = reply_from(execution, mode);
     return std::vector<Chore>();
   });
   Failure failure = co_await executed;
-  if (!failure && runs && padded) {
+  if (!failure && mode == Mode::run && padded) {
     OutputValues& outputs = std::get<Outputs>(reply).values;
     const auto cut = copy(output_bytes(outputs), [&] { padding.cut(outputs); });
     failure = co_await cut;

@@ -94,10 +94,11 @@ Flow put_graph(Steps& steps, Executor& executor, SharedTicket ticket, Finish fin
   Failure failure = co_await read;
   std::vector<Rebinding> changes(1);
   if (!failure) {
+    const std::string& preferred = ticket->terms().device;
     failure = attempt([&] {
       changes[0] = plan_put(steps, std::move(prepared.record),
                             {options.place,
-                             options.device,
+                             options.device || preferred.empty() ? options.device : preferred,
                              options.if_version,
                              {},
                              options.durable,

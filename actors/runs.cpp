@@ -184,6 +184,7 @@ void Runs::finish(WaitingRun& waiting, Reply reply) {
 Flow Runs::explain(WaitingRun waiting) {
   Order order = order_for(waiting, waiting.route.home);
   order.mode = std::get<Explain>(waiting.ticket->request()).profile ? Mode::profile : Mode::explain;
+  if (waiting.ticket->terms().proves) order.mode = Mode::prove;
   const auto explained = executor_.answer(std::move(order), waiting.padding);
   Reply reply = co_await explained;
   finish(waiting, std::move(reply));

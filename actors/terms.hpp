@@ -7,6 +7,10 @@
 
 namespace roost {
 
+namespace graph {
+struct OwnProgram;
+}
+
 /// A name that a graph uses, and the name of the object that it stands for on this node.
 struct Alias {
   std::string name;
@@ -31,6 +35,11 @@ struct Terms {
   SharedRecord like;
   /// For a new object that names none, and has one shard.
   std::string device;
+  /// A run's graph then serves only to have its names bound.
+  std::shared_ptr<const graph::OwnProgram> program;
+  /// An `Explain` gives only the run's batch class, as a `Version`; or `Done` if it has none that
+  /// lasts.
+  bool proves = false;
 };
 
 }  // namespace roost

@@ -70,13 +70,17 @@ void Delivery::deliver_from(std::size_t device) {
     if (own != device) continue;
     if (persisted_.contains(place)) {
       kept[kept_feeds_.at(feed)].buffer = bench_.buffer(device, feed);
-    } else {
-      outputs[place].value = bench_.room_for(feed, rows_);
+      continue;
     }
+    const auto stays = program_.stays_on_gpu.find(place);
+    const bool may_stay =
+        stays != program_.stays_on_gpu.end() && bench_.situation.feed(feed).bytes() > stays->second;
+    auto on_gpu = may_stay ? bench_.copy_on_gpu(feed, rows_) : std::nullopt;
+    outputs[place].value = on_gpu ? Value(std::move(*on_gpu)) : bench_.room_for(feed, rows_);
   }
   for (const auto& [place, feed, own] : dense_) {
     if (own != device || persisted_.contains(place)) continue;
-    bench_.download(feed, std::get<Tensor>(outputs[place].value));
+    if (auto* room = std::get_if<Tensor>(&outputs[place].value)) bench_.download(feed, *room);
   }
 }
 

@@ -82,6 +82,8 @@ class Execution::State {
 
   void stream(Push& push) { planner_.push = push_ = &push; }
 
+  void use(const OwnProgram& program) { planner_.own_program = &program; }
+
   std::optional<std::size_t> preferred;
   std::optional<std::uint64_t> required_class;
   std::optional<Delivery> delivery;
@@ -365,6 +367,10 @@ Execution::~Execution() = default;
 
 void Execution::prefer(std::size_t device) {
   state_->preferred = device;
+}
+
+void Execution::use(const OwnProgram& program) {
+  state_->use(program);
 }
 
 void Execution::stream(Push& push) {

@@ -11,6 +11,7 @@
 namespace roost::graph {
 
 class Push;
+struct OwnProgram;
 
 /// What the runs of one node share: its caches of programs and plans. Any thread may use it.
 class Runtime {
@@ -94,6 +95,8 @@ class Execution {
   /// For the work that neither stored data nor the request ties to a device. By default, the one
   /// with the graph's weights, else the first. Weights are copied here once and kept as if packed.
   void prefer(std::size_t device);
+  /// In place of the program of the run's graph. It must last as the request does.
+  void use(const OwnProgram& program);
   /// Makes it a step of a stream. In mode `prove` it then only checks that the graph can stream.
   void stream(Push& push);
   /// The run fails as `conflict`, before it computes, unless it is of this class.

@@ -54,12 +54,38 @@ DType array_type(const Record& table, const std::string& name) {
   return column->dtype;
 }
 
+std::vector<const Argument*> match_arguments(const std::vector<Port>& ports,
+                                             const Arguments& inputs) {
+  std::vector<const Argument*> arguments;
+  for (const Argument& argument : inputs) arguments.push_back(&argument);
+  if (std::ranges::equal(inputs, ports, {}, &Argument::name, &Port::name)) return arguments;
+
+  std::map<std::string_view, const Argument*> given;
+  for (const Argument* argument : std::exchange(arguments, {})) {
+    if (!given.emplace(argument->name, argument).second) {
+      invalid("input {} is given twice", quote(argument->name));
+    }
+  }
+  const Port* missing = nullptr;
+  for (const Port& port : ports) {
+    const auto found = given.extract(port.name);
+    if (found.empty() && missing == nullptr) missing = &port;
+    arguments.push_back(found.empty() ? nullptr : found.mapped());
+  }
+  if (!given.empty()) {
+    invalid("the graph has no input {}{}", quote(given.begin()->first),
+            missing != nullptr ? "; it needs " + quote(missing->name) : "");
+  }
+  if (missing != nullptr) invalid("the graph needs input {}", quote(missing->name));
+  return arguments;
+}
+
 Imports::Imports(Runtime::Caches& caches, const Linked& linked, const Run& run,
                  const Bindings& bindings, Workbench& bench)
     : caches_(caches), program_(linked.program), bindings_(bindings), bench_(bench) {
   bench.program = &program_;
   bench.situation.weights = linked.weights;
-  match_arguments(run);
+  arguments_ = match_arguments(program_.spec().inputs, run.inputs);
   for (const Import& import : program_.imports) {
     try {
       add(import, run);
@@ -70,10 +96,9 @@ Imports::Imports(Runtime::Caches& caches, const Linked& linked, const Run& run,
   }
   for (const std::int32_t step : program_.searches) {
     try {
-      const Record& table =
-          *bound(bindings, target_of(*program_.steps[step].node), ObjectKind::table);
-      TableFacts& facts =
-          bench.situation.tables[table.name] = {table.table.dim, table.table.metric};
+      const std::string& name = target_of(*program_.steps[step].node);
+      const Record& table = *bound(bindings, name, ObjectKind::table);
+      TableFacts& facts = bench.situation.tables[name] = {table.table.dim, table.table.metric};
       for (const std::string& device : table.devices)
         facts.devices.push_back(device_index(caches.stores, device));
     } catch (const Error&) {
@@ -82,30 +107,6 @@ Imports::Imports(Runtime::Caches& caches, const Linked& linked, const Run& run,
   }
   add_table_reads();
   bench.make_room();
-}
-
-void Imports::match_arguments(const Run& run) {
-  const std::vector<Port>& ports = program_.spec().inputs;
-  for (const Argument& argument : run.inputs) arguments_.push_back(&argument);
-  if (std::ranges::equal(run.inputs, ports, {}, &Argument::name, &Port::name)) return;
-
-  std::map<std::string_view, const Argument*> given;
-  for (const Argument* argument : std::exchange(arguments_, {})) {
-    if (!given.emplace(argument->name, argument).second) {
-      invalid("input {} is given twice", quote(argument->name));
-    }
-  }
-  const Port* missing = nullptr;
-  for (const Port& port : ports) {
-    const auto found = given.extract(port.name);
-    if (found.empty() && missing == nullptr) missing = &port;
-    arguments_.push_back(found.empty() ? nullptr : found.mapped());
-  }
-  if (!given.empty()) {
-    invalid("the graph has no input {}{}", quote(given.begin()->first),
-            missing != nullptr ? "; it needs " + quote(missing->name) : "");
-  }
-  if (missing != nullptr) invalid("the graph needs input {}", quote(missing->name));
 }
 
 Feed& Imports::feed(std::size_t index) {

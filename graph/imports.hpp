@@ -5,6 +5,10 @@
 
 namespace roost::graph {
 
+/// The input for each port. Throws `invalid`.
+std::vector<const Argument*> match_arguments(const std::vector<Port>& ports,
+                                             const Arguments& inputs);
+
 /// Of "vector", "id" or a column. Throws if a graph cannot read it.
 DType array_type(const Record& table, const std::string& name);
 
@@ -34,7 +38,6 @@ class Imports {
     std::vector<std::size_t> firsts;
   };
 
-  void match_arguments(const Run& run);
   void add(const Import& import, const Run& run);
   void add_argument(const Import& import, const Argument& argument);
   void add_stored(const Import& import, const std::string& name, std::optional<std::string> field);

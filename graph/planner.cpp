@@ -45,7 +45,9 @@ void add_types(Hasher& hasher, const Situation& situation) {
 
 Hash Planner::program_key() const {
   Hasher hasher;
-  if (const auto* name = std::get_if<std::string>(&run_.graph)) {
+  if (own_program != nullptr) {
+    hasher.add(own_program->key);
+  } else if (const auto* name = std::get_if<std::string>(&run_.graph)) {
     hasher.add(bound(bindings_, *name, ObjectKind::graph)->version);
   } else {
     hasher.add(fingerprint(std::get<GraphSpec>(run_.graph)));
@@ -70,10 +72,14 @@ void Planner::make_program() {
   const auto* name = std::get_if<std::string>(&run_.graph);
   const auto linked = std::make_shared<Linked>();
   Program& program = linked->program;
-  program = inline_calls(name != nullptr ? Unstored{bound(bindings_, *name)}
-                                         : describe_unstored(std::get<GraphSpec>(run_.graph)),
-                         name != nullptr, bindings_, split_inputs(run_, bindings_));
-  split_tuples(program);
+  if (own_program != nullptr) {
+    program = own_program->make(bindings_);
+  } else {
+    program = inline_calls(name != nullptr ? Unstored{bound(bindings_, *name)}
+                                           : describe_unstored(std::get<GraphSpec>(run_.graph)),
+                           name != nullptr, bindings_, split_inputs(run_, bindings_));
+    split_tuples(program);
+  }
   program.key = program_key();
   std::vector<Feed> weights;
   for (const auto& [record, field] : program.weights) {

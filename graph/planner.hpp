@@ -13,6 +13,7 @@ class Planner {
 
   /// If set, its plans are for this step of a stream.
   const Push* push = nullptr;
+  const OwnProgram* own_program = nullptr;
 
   bool find_program();
   void make_program();

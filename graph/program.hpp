@@ -71,6 +71,8 @@ struct Program {
   std::vector<Weight> weights;
   std::vector<Tensor> literals;
   std::vector<SlotId> outputs;
+  /// By their places, outputs that a GPU gives as `GpuTensor`s if they have more than these bytes.
+  std::map<std::size_t, std::size_t> stays_on_gpu;
   /// The steps that an output needs and that search.
   std::vector<std::int32_t> searches;
   /// Whether a graph came with a ShardRoute, whose two forms it could tell apart. Otherwise a proof
@@ -82,6 +84,12 @@ struct Program {
   [[nodiscard]] std::string describe(std::int32_t step) const;
   /// Throws the exception that is being handled again, as a failure of that step.
   [[noreturn]] void blame(std::int32_t step) const;
+};
+
+/// One that was made elsewhere, as a stage of a run in a cluster is.
+struct OwnProgram {
+  Hash key;
+  std::function<Program(const Bindings&)> make;
 };
 
 /// Why a run fails.

@@ -90,8 +90,9 @@ Situation make_up_inputs(const Program& program, const Bindings& bindings, const
     }
   }
   for (const std::int32_t step : program.searches) {
-    const Record& table = *bound(bindings, target_of(*program.steps[step].node), ObjectKind::table);
-    situation.tables[table.name] = {table.table.dim, table.table.metric};
+    const std::string& name = target_of(*program.steps[step].node);
+    const Record& table = *bound(bindings, name, ObjectKind::table);
+    situation.tables[name] = {table.table.dim, table.table.metric};
   }
   return situation;
 }

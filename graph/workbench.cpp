@@ -286,7 +286,7 @@ std::vector<Held> Workbench::slice_of(const Stage& stage, std::vector<Held> oper
 Hits Workbench::search(const Record& table, std::uint32_t shard, const Stage& stage,
                        std::vector<std::size_t>& missing) {
   loan_.check_wanted();
-  const std::size_t device = situation.tables.at(table.name).devices[shard];
+  const std::size_t device = situation.tables.at(*stage.table).devices[shard];
   const Shape& shape = situation.feed(stage.outputs[0]).shape;
   // The hits are filled up to k on the host, where no pool would refuse them.
   const std::size_t bytes =
@@ -319,6 +319,24 @@ void Workbench::download(std::size_t feed, Tensor& to) {
         .device()
         .download(to.data(), held_[*data.device][feed].memory.get(), to.bytes());
   }
+}
+
+std::optional<int> gpu_number(const std::string& device) {
+  constexpr std::string_view prefix = "cuda:";
+  if (!device.starts_with(prefix)) return std::nullopt;
+  return std::stoi(device.substr(prefix.size()));
+}
+
+std::optional<GpuTensor> Workbench::copy_on_gpu(std::size_t feed,
+                                                std::optional<std::int64_t> rows) {
+  const Feed& data = situation.feed(feed);
+  const std::optional<int> gpu = data.host ? std::nullopt : gpu_number(store(*data.device).name());
+  if (!gpu) return std::nullopt;
+  Shape shape = data.shape;
+  if (rows) shape[0] = *rows;
+  return store(*data.device)
+      .device()
+      .copy_to_gpu(held_[*data.device][feed].memory.get(), data.dtype, shape, *gpu);
 }
 
 Buffer* Workbench::buffer(std::size_t device, std::size_t feed) {

@@ -7,6 +7,9 @@
 
 namespace roost::graph {
 
+/// Of a device that is called "cuda:N".
+std::optional<int> gpu_number(const std::string& device);
+
 /// Keeps the request's tensors readable, for any number of tasks at once.
 class Loan {
  public:
@@ -72,6 +75,8 @@ class Workbench {
   Tensor room_for(std::size_t feed, std::optional<std::int64_t> rows = {});
   /// `to` is filled once the feed's device has been waited for.
   void download(std::size_t feed, Tensor& to);
+  /// A copy of a feed, or of its leading `rows`, if that lies on a GPU.
+  std::optional<GpuTensor> copy_on_gpu(std::size_t feed, std::optional<std::int64_t> rows);
   /// Of a feed that a stage made, or that is on the host.
   Buffer* buffer(std::size_t device, std::size_t feed);
 
