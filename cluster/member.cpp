@@ -14,6 +14,7 @@
 #include "cluster/reading.hpp"
 #include "cluster/reigns.hpp"
 #include "cluster/repairs.hpp"
+#include "cluster/runs/runs.hpp"
 #include "cluster/session.hpp"
 #include "cluster/touches.hpp"
 #include "cluster/writing.hpp"
@@ -147,9 +148,7 @@ class Member::Impl {
       return overview_.manage(*order, deadline);
     if (const auto* asked = std::get_if<ReadBackup>(&request))
       return backups_.read(*asked, deadline);
-    if (uses_graphs(request) || is_for_stream(request)) {
-      fail(ErrorKind::unsupported, "a cluster cannot do this");
-    }
+    if (uses_graphs(request) || is_for_stream(request)) return runs_.serve(request, deadline);
     return with_entry(parts_, request, deadline,
                       [this, &request, deadline](const SharedEntry& entry) {
                         if (const auto* asked = std::get_if<Get>(&request))
@@ -195,6 +194,7 @@ class Member::Impl {
   Links links_{parts_};
   Overview overview_{parts_};
   Backups backups_{parts_};
+  Runs runs_{parts_};
   Order order_{parts_.loop};
   std::list<Pending> pending_;
   /// The sources that have a `PutGraph` pending.

@@ -196,11 +196,11 @@ std::string device_for(const Parts& parts, const Entry& entry, const std::string
 }
 
 Later<Done> copy_piece(Parts& parts, Claim& claim, const Located& piece, const std::string& node,
-                       Deadline deadline, bool is_for_good) {
+                       Deadline deadline) {
   const Entry& entry = *piece.entry;
   const std::string local = entry.local_name(piece.shard);
   Dumped dumped = co_await dump_piece(parts, piece, true, deadline);
-  const PutOptions options{.place = entry.place, .durable = entry.durable && is_for_good};
+  const PutOptions options{.place = entry.place, .durable = entry.durable};
   Keep keep{claim.show_to(node),
             {entry.name, local},
             Put{local, std::move(dumped.fields), options},

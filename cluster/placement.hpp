@@ -34,6 +34,6 @@ std::string device_for(const Parts& parts, const Entry& entry, const std::string
 /// Gives a node a copy of a piece that never changes, for as long as the claim or an entry keeps
 /// it.
 Later<Done> copy_piece(Parts& parts, Claim& claim, const Located& piece, const std::string& node,
-                       Deadline deadline, bool is_for_good = true);
+                       Deadline deadline);
 
 }  // namespace roost::cluster

@@ -39,6 +39,19 @@ class Reign : public std::enable_shared_from_this<Reign> {
   /// One at a time. Writes wait only while the last rows are sent and the entry is changed.
   Later<Done> rearrange(Remedy remedy);
 
+  /// Counts of those that have been let go. A read has seen all that had `ended` before it, and
+  /// none that had not `begun` by its end.
+  struct Writes {
+    std::uint64_t epoch = 0;
+    std::uint64_t begun = 0;
+    std::uint64_t ended = 0;
+  };
+  [[nodiscard]] Writes writes() const { return {epoch_, begun_, begun_ - unfinished_}; }
+  /// No write is let go while the result lives.
+  std::shared_ptr<void> hold_writes();
+  /// Returns once all writes that were let go have ended, or at the deadline.
+  Later<Done> settle(Deadline deadline);
+
   void add_lag_to(NodeStats& stats) const;
 
  private:
@@ -66,7 +79,9 @@ class Reign : public std::enable_shared_from_this<Reign> {
   std::size_t forwarded_ = 0;
   /// Those that have been sent on, and that the engine has not yet answered.
   std::size_t unfinished_ = 0;
+  std::uint64_t begun_ = 0;
   bool is_paused_ = false;
+  std::size_t holds_ = 0;
   std::map<Vote, SharedWrite> undecided_;
   std::set<std::string> expelling_;
   std::optional<CatchUp> catch_up_;

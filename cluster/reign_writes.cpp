@@ -147,7 +147,7 @@ void Reign::pump() {
       write->undo("the write has passed its deadline");
     }
     if (write->failure) continue;
-    if (!write->is_decided || is_paused_) break;
+    if (!write->is_decided || is_paused_ || holds_ > 0) break;
     forward(write, piece);
   }
   while (forwarded_ > 0 && judge(*held_.front(), piece)) {
@@ -161,6 +161,7 @@ void Reign::pump() {
 void Reign::forward(const SharedWrite& write, const Located& piece) {
   write->forwarded = parts_.loop.now();
   ++unfinished_;
+  ++begun_;
   Stamp& stamp = parts_.replicas.of(local_).stamp.value();
   const Stamp after = std::exchange(stamp, {epoch_, stamp.count + 1});
   for (const std::string& node : std::span(piece->copies).subspan(1)) {
@@ -209,6 +210,19 @@ bool Reign::judge(Write& write, const Located& piece) {
   }
   for (const std::string& node : failed) expel(node);
   return false;
+}
+
+std::shared_ptr<void> Reign::hold_writes() {
+  ++holds_;
+  return {this, [self = shared_from_this()](void*) {
+            if (--self->holds_ == 0 && self->lasts()) self->pump();
+          }};
+}
+
+Later<Done> Reign::settle(Deadline deadline) {
+  const auto waiting = changed_.until(deadline, [this] { return unfinished_ == 0 || !lasts(); });
+  co_await waiting;
+  co_return Done{};
 }
 
 void Reign::add_lag_to(NodeStats& stats) const {
