@@ -26,6 +26,7 @@ Pointer need(Pointer found) {
 /// A host that has loaded NCCL shares its copy. It is never closed, as it has threads of its own.
 struct Library {
   void* handle = need(dlopen("libnccl.so.2", RTLD_NOW));
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member
 #define ROOST_FUNCTION(member, name) \
   decltype(&(name)) member = reinterpret_cast<decltype(&(name))>(need(dlsym(handle, #name)))
   ROOST_FUNCTION(get_version, ncclGetVersion);
@@ -37,6 +38,7 @@ struct Library {
   ROOST_FUNCTION(abort, ncclCommAbort);
   ROOST_FUNCTION(describe, ncclGetErrorString);
 #undef ROOST_FUNCTION
+  // NOLINTEND(bugprone-macro-parentheses)
 
   void check(ncclResult_t result) const {
     if (result == ncclSuccess || result == ncclInProgress) return;
