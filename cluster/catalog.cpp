@@ -90,6 +90,7 @@ Later<std::uint64_t> Catalog::publish(Claim& claim, std::vector<Naming> namings,
                                       Deadline deadline) {
   bool is_synced = false;
   std::optional<std::pair<Revision, Strings>> covered;
+  Marked marked;
   while (true) {
     co_await parts_.session.await_service(deadline);
     parts_.check(deadline);
@@ -100,12 +101,17 @@ Later<std::uint64_t> Catalog::publish(Claim& claim, std::vector<Naming> namings,
     } catch (...) {
       refused = std::current_exception();
     }
+    for (const SharedEntry& entry : marked) {
+      const SharedEntry now = parts_.view.find_id(entry->id);
+      // Its mark may have been taken off meanwhile.
+      if (now && (!now->is_changing || now->modified != entry->modified)) covered.reset();
+    }
     if (refused) {
       if (std::exchange(is_synced, true)) std::rethrow_exception(refused);
       co_await parts_.session.sync(deadline);
     } else if (auto wanted = stakes(namings); wanted != covered && !wanted.second.empty()) {
       covered = std::move(wanted);
-      co_await warn(claim, covered->second, deadline);
+      marked = co_await warn(claim, covered->second, deadline);
     } else {
       const std::optional<Revision> revision = co_await swap(claim, namings);
       if (revision) co_return *revision;
@@ -121,7 +127,7 @@ std::pair<Revision, Strings> Catalog::stakes(const std::vector<Naming>& namings)
   return {parts_.view.joined(), ids};
 }
 
-Later<Done> Catalog::warn(Claim& claim, const Strings& ids, Deadline deadline) {
+Later<Catalog::Marked> Catalog::warn(Claim& claim, const Strings& ids, Deadline deadline) {
   std::map<std::string, Revision> unwarned;
   std::map<std::string, Later<Failure>> calls;
   for (const auto& [name, node] : parts_.view.live_nodes()) {
@@ -133,29 +139,35 @@ Later<Done> Catalog::warn(Claim& claim, const Strings& ids, Deadline deadline) {
     const Failure failure = co_await call.second;
     if (!failure) unwarned.erase(call.first);
   }
-  if (!unwarned.empty()) co_await warn_through_etcd(ids, std::move(unwarned), deadline);
-  co_return Done{};
+  if (unwarned.empty()) co_return Marked();
+  co_return co_await warn_through_etcd(ids, std::move(unwarned), deadline);
 }
 
 // A member that serves has seen all that is older than `trust_time`.
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own them
-Later<Done> Catalog::warn_through_etcd(const Strings& ids, std::map<std::string, Revision> unwarned,
-                                       Deadline deadline) {
+Later<Catalog::Marked> Catalog::warn_through_etcd(const Strings& ids,
+                                                  std::map<std::string, Revision> unwarned,
+                                                  Deadline deadline) {
   const auto have_gone = [&] {
     return std::ranges::all_of(unwarned, [&](const auto& node) {
       return parts_.view.incarnation(node.first) != node.second;
     });
   };
   for (std::size_t i = 0; i < ids.size() && !have_gone(); ++i) {
-    const auto marked = parts_.session.edit(ids[i], [](Entry& entry, std::vector<Guard>&) {
+    const auto edited = parts_.session.edit(ids[i], [](Entry& entry, std::vector<Guard>&) {
       return !std::exchange(entry.is_changing, true);
     });
-    co_await marked;
+    co_await edited;
+  }
+  Marked marked;
+  for (const std::string& id : ids) {
+    if (const SharedEntry entry = parts_.view.find_id(id)) marked.push_back(entry);
   }
   const auto waiting =
       parts_.view.changed().until(std::min(deadline, parts_.after(lease_time)), have_gone);
-  co_await waiting;
-  co_return Done{};
+  const bool is_needless = co_await waiting;
+  if (is_needless) marked.clear();
+  co_return marked;
 }
 
 Later<std::optional<Revision>> Catalog::swap(const Claim& claim,

@@ -38,12 +38,15 @@ class Catalog {
   Later<std::uint64_t> publish(Claim& claim, std::vector<Naming> namings, Deadline deadline);
 
  private:
+  /// The entries that warn by their own `is_changing`, as they were when that began to count.
+  using Marked = std::vector<SharedEntry>;
+
   [[nodiscard]] bool is_sure(const Entry& entry) const;
   /// What the warnings have to cover: the members, and the ids of what is replaced.
   [[nodiscard]] std::pair<Revision, Strings> stakes(const std::vector<Naming>& namings) const;
-  Later<Done> warn(Claim& claim, const Strings& ids, Deadline deadline);
-  Later<Done> warn_through_etcd(const Strings& ids, std::map<std::string, Revision> unwarned,
-                                Deadline deadline);
+  Later<Marked> warn(Claim& claim, const Strings& ids, Deadline deadline);
+  Later<Marked> warn_through_etcd(const Strings& ids, std::map<std::string, Revision> unwarned,
+                                  Deadline deadline);
   Later<std::optional<Revision>> swap(const Claim& claim, const std::vector<Naming>& namings);
 
   Parts& parts_;

@@ -19,6 +19,8 @@ constexpr int pieces_per_turn = 256;
 constexpr Duration round_time = 1s;
 constexpr Duration round_time_per_piece = 500us;
 constexpr Duration shun_time = 3s;
+/// A writer that still means to replace an entry has done so this long after marking it.
+constexpr Duration mark_time = 3 * lease_time;
 
 }  // namespace
 
@@ -96,6 +98,7 @@ void Repairs::look_at_stirred() {
     const Located piece = parts_.view.locate(local);
     const Need need = need_of(piece, local);
     if (need == Need::to_retire || need == Need::to_take_over) mend(local);
+    if (need == Need::to_lead && piece.shard == 0 && piece.entry->is_changing) unmark(piece.entry);
     if (need != Need::to_lead || relocating_.contains(local)) continue;
     const std::optional<std::uint64_t> bytes =
         piece.entry->has_primary() ? std::nullopt : std::optional(piece->bytes);
@@ -211,6 +214,18 @@ Later<Done> Repairs::carry_out(const Located& piece, const Remedy& remedy) {
   });
   co_await edited;
   co_return Done{};
+}
+
+// Its writer has given up. For as long as the mark stays, every use of the name asks etcd.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
+Flow Repairs::unmark(SharedEntry entry) {
+  if (!unmarking_.insert(entry->id).second) co_return;
+  co_await sleep(parts_.loop, mark_time);
+  const auto edited = parts_.session.edit(entry->id, [&](Entry& now, std::vector<Guard>&) {
+    return now.modified == entry->modified && std::exchange(now.is_changing, false);
+  });
+  co_await failure_of(edited);
+  unmarking_.erase(entry->id);
 }
 
 void Repairs::bury_the_due() {

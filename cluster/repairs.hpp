@@ -32,6 +32,7 @@ class Repairs {
   Flow relocate(std::string local);
   Later<bool> take_step(const std::string& local);
   Later<Done> carry_out(const Located& piece, const Remedy& remedy);
+  Flow unmark(SharedEntry entry);
   void bury_the_due();
   Flow bury(SharedEntry entry);
 
@@ -49,6 +50,7 @@ class Repairs {
   /// The ids of entries that are to be deleted, by when.
   std::set<std::pair<WallTime, std::string>> doomed_;
   std::set<std::string> burying_;
+  std::set<std::string> unmarking_;
   Deadline next_round_;
   Signal woken_;
 };

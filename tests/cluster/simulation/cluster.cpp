@@ -151,6 +151,7 @@ std::vector<Entry> Cluster::entries() const {
 std::string Cluster::disorder() const {
   std::set<std::pair<std::string, std::string>> listed;
   for (const Entry& entry : entries()) {
+    if (entry.is_changing) return entry.name + " is still marked as changing";
     for (std::size_t shard = 0; shard < entry.pieces.size(); ++shard) {
       if (const std::string why = disorder_of(entry, shard); !why.empty()) {
         return fmt::format("shard {} of {} ({}) {}", shard, entry.name, entry.id, why);

@@ -15,6 +15,23 @@ void await_order(Cluster& cluster, const char* when) {
   cluster.world.complain(fmt::format("{}, {}", when, cluster.disorder()));
 }
 
+/// A member that still held a warning of a change would have to ask etcd.
+void read_without_etcd(Cluster& cluster) {
+  World& world = cluster.world;
+  world.run_for(2s);
+  cluster.etcd.go_down_for(2s);
+  for (int host = 0; host < std::ssize(cluster.hosts); ++host) {
+    if (cluster.hosts[host].is_retired) continue;
+    for (const Entry& entry : cluster.entries()) {
+      cluster.submit(host, Info{entry.name}, 1800ms, [&](const Reply& reply) {
+        if (const auto* error = std::get_if<Error>(&reply)) world.complain(error->what());
+      });
+    }
+  }
+  world.run_for(2s);
+  await_order(cluster, "after a pause of etcd");
+}
+
 /// What a claim still kept would stay behind.
 void delete_everything(Cluster& cluster) {
   const auto host = std::ranges::find(cluster.hosts, false, &Host::is_retired);
@@ -46,6 +63,7 @@ std::uint64_t simulate(World& world) {
   if (world.problems().empty()) clients.demand_service();
   clients.check_history();
   if (world.problems().empty()) await_order(cluster, "at rest");
+  if (world.problems().empty()) read_without_etcd(cluster);
   if (world.problems().empty()) delete_everything(cluster);
   return clients.successes();
 }
