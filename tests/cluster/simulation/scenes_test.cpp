@@ -19,8 +19,9 @@ struct Scene {
   }
 
   /// Returns the hosts of its primary and its replica.
-  std::pair<int, int> create_table() {
-    expect<Done>(cluster.call(0, CreateTable{"t", {.dim = 1, .columns = {{"mark"}}}}));
+  std::pair<int, int> create_table(std::int64_t replicas = 2) {
+    expect<Done>(
+        cluster.call(0, CreateTable{"t", {.dim = 1, .columns = {{"mark"}}}, false, replicas}));
     world.run_for(1s);
     const Strings copies = cluster.entries()[0].pieces[0].copies;
     return {copies[0][1] - '0', copies[1][1] - '0'};
@@ -105,6 +106,20 @@ BOOST_AUTO_TEST_CASE(a_node_that_is_soon_back_keeps_its_copy) {
   scene.cluster.start(replica);
   scene.settle();
   BOOST_TEST(scene.cluster.entries()[0].pieces[0].copies == copies);
+}
+
+BOOST_AUTO_TEST_CASE(a_row_that_was_read_after_one_failover_is_not_missing_after_the_next) {
+  Scene scene(3);
+  Cluster& cluster = scene.cluster;
+  const auto [primary, second] = scene.create_table(3);
+  const int third = 3 - primary - second;
+  cluster.wires.cuts.emplace(primary, third);
+  scene.world.after(1s, [&cluster, host = primary] { cluster.kill(host); });
+  BOOST_TEST(std::holds_alternative<Error>(scene.upsert(primary)));
+  BOOST_TEST(expect<Rows>(scene.read(second)).ids.size() == 1U);
+  scene.world.run_for(2s);
+  cluster.kill(second);
+  BOOST_TEST(expect<Rows>(scene.read(third)).ids.size() == 1U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
