@@ -65,9 +65,9 @@ void Clients::act() {
 }
 
 void Clients::demand_service() {
-  const auto demand = [&](int host, Subject& subject, Request request) {
+  const auto demand = [&](int host, Subject& subject, const Request& request) {
     bool is_answered = false;
-    send(host, subject, std::move(request), 10s, [&](const Reply& reply) {
+    send(host, subject, request, 10s, [&](const Reply& reply) {
       is_answered = true;
       const auto* error = std::get_if<Error>(&reply);
       if (error == nullptr || error->kind() == ErrorKind::not_found) return;

@@ -36,7 +36,8 @@ class Clients {
   struct Call;
 
   void act();
-  void send(int host, Subject& subject, Request request, Duration timeout, Callback then);
+  void send(int host, Subject& subject, const Request& request, Duration timeout,
+            const Callback& then);
   [[nodiscard]] static Numbers all_ids() { return {0, 1, 2, 3, 4}; }
   [[nodiscard]] static Request creation_of(const Subject& subject);
   [[nodiscard]] static Request read_of(const Subject& subject);

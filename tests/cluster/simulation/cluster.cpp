@@ -44,7 +44,7 @@ Node::Node(Cluster& cluster, int host, const std::string& address, Objects* disk
 
 Cluster::Cluster(World& world) : world(world) {}
 
-Cluster::~Cluster() {
+Cluster::~Cluster() {  // NOLINT(bugprone-exception-escape)
   is_ending_ = true;
   on_turnover = [] {};
   for (int host = 0; host < std::ssize(hosts); ++host) kill(host);
@@ -114,7 +114,7 @@ Node* Cluster::node(int host) const {
   return node != nullptr && node->has_started ? node : nullptr;
 }
 
-void Cluster::submit(int host, Request request, Duration timeout, Callback done) {
+void Cluster::submit(int host, const Request& request, Duration timeout, Callback done) {
   Node* node = this->node(host);
   if (node == nullptr) return done(node_gone());
   const std::uint64_t number = ++calls_made_;
@@ -133,9 +133,9 @@ void Cluster::submit(int host, Request request, Duration timeout, Callback done)
   });
 }
 
-Reply Cluster::call(int host, Request request, Duration timeout) {
+Reply Cluster::call(int host, const Request& request, Duration timeout) {
   const auto reply = std::make_shared<std::optional<Reply>>();
-  submit(host, std::move(request), timeout, [reply](Reply answer) { *reply = std::move(answer); });
+  submit(host, request, timeout, [reply](Reply answer) { *reply = std::move(answer); });
   while (!*reply) world.run_for(1ms);
   return **reply;
 }

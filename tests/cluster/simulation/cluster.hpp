@@ -43,7 +43,7 @@ class Cluster {
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
   /// Complains if anything is still going on once all members have closed.
-  ~Cluster();
+  ~Cluster();  // NOLINT(bugprone-exception-escape): a member that spins ends the tests
 
   /// Starts it too.
   int add_host(bool has_disk = true);
@@ -56,9 +56,9 @@ class Cluster {
   [[nodiscard]] Node* node(int host) const;
 
   /// Complains if it is answered late. It is `unavailable` if the node is down, or dies.
-  void submit(int host, Request request, Duration timeout, Callback done);
+  void submit(int host, const Request& request, Duration timeout, Callback done);
   /// Runs the world meanwhile.
-  Reply call(int host, Request request, Duration timeout = 10s);
+  Reply call(int host, const Request& request, Duration timeout = 10s);
 
   /// As etcd has them now.
   [[nodiscard]] std::vector<Entry> entries() const;

@@ -40,7 +40,8 @@ struct Clients::Call {
   }
 };
 
-void Clients::send(int host, Subject& subject, Request request, Duration timeout, Callback then) {
+void Clients::send(int host, Subject& subject, const Request& request, Duration timeout,
+                   const Callback& then) {
   if (cluster_.node(host) == nullptr) return then(Error(ErrorKind::unavailable, "it is down"));
   const std::uint64_t began = ++clock_;
   world_.trace("call {} to n{}: request {} of {}", began, host, request.index(), subject.name);
