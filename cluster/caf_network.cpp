@@ -3,11 +3,10 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <map>
 
 #include "cluster/transport/switchboard.hpp"
+#include "core/machine.hpp"
 
 namespace roost::cluster {
 namespace {
@@ -158,12 +157,6 @@ bool means_loopback(const std::string& host) {
   return numeric ? numeric->is_loopback() : host == "localhost";
 }
 
-std::string machine_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
-}
-
 transport::Socket listen_at(const HostPort& address, const JoinFolder& join) try {
   transport::SocketAddress local = transport::resolve(address);
   if (local.is_loopback() && !means_loopback(address.host) && !means_loopback(join.etcd_host()))
@@ -179,7 +172,7 @@ std::unique_ptr<Network> open_network(Loop& loop, const JoinFolder& join,
                                       const std::string& peer_address) {
   HostPort address = !peer_address.empty()              ? parse_host_port(peer_address)
                      : means_loopback(join.etcd_host()) ? HostPort{"127.0.0.1"}
-                                                        : HostPort{machine_name()};
+                                                        : HostPort{this_host_name()};
   if (address.host == "0.0.0.0" || address.host == "::")
     invalid("the peer address must be one at which other nodes reach this one, not {}",
             address.host);

@@ -3,8 +3,6 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <shared_mutex>
 
 #include "actors/ticket.hpp"
@@ -13,18 +11,13 @@
 #include "cluster/member.hpp"
 #include "cluster/requests.hpp"
 #include "cluster/thread_loop.hpp"
+#include "core/machine.hpp"
 #include "core/spin.hpp"
 
 namespace roost::cluster {
 namespace {
 
 constexpr Duration interrupt_interval = 50ms;
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
-}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a coroutine must own it
 Flow report(Later<Done> step, Awaited<Failure>& ended) {
@@ -46,7 +39,7 @@ class MemberEndpoint final : public Endpoint {
         network_(open_network(loop_, join, options.peer_address)),
         member_(
             loop_, *etcd_, *network_, *engine_,
-            {join.id, options.name, has_disk, host_name(), getpid(),
+            {join.id, options.name, has_disk, this_host_name(), getpid(),
              std::chrono::duration_cast<Duration>(join.repair_after), join.trusted_fabric, log}) {}
   MemberEndpoint(const MemberEndpoint&) = delete;
   MemberEndpoint& operator=(const MemberEndpoint&) = delete;

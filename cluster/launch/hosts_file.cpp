@@ -31,7 +31,7 @@ class Entry {
   }
 
   [[nodiscard]] std::string text() const {
-    const std::string text = value_.value_exact<std::string>().value_or("");
+    std::string text = value_.value_exact<std::string>().value_or("");
     const auto is_control = [](unsigned char c) { return c < ' ' || c == 127; };
     if (text.empty() || std::ranges::any_of(text, is_control)) refuse("must be one line of text");
     return text;
