@@ -114,7 +114,7 @@ def compare_calls(bench: Bench, alone: roost.Client, two: roost.Client) -> None:
 
 
 def seconds_to_recover(nodes: list[Node], name: str) -> float:
-    """From `kill -9` of a table's primary, whose client is connected to it, to a write and a read."""
+    """From `kill -9` of the primary that a client is connected to, to a write and a read."""
     with roost.connect(nodes[0]["address"]) as db:
         db.create_table(name, WIDTH).upsert(range(1000), np.ones((1000, WIDTH)))
         primary = next(node for node in nodes if node["name"] == db.info(name).copies[0][0])

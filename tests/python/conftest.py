@@ -124,7 +124,7 @@ def node(request, present_devices):
 
 @pytest.fixture
 def db(node):
-    """A client of an empty node: embedded on each test device, over a socket and TCP, and in a cluster."""
+    """A client of an empty node: embedded on each test device, remote, and in a cluster."""
     with emptied_after(node):
         yield node
 
