@@ -55,8 +55,8 @@ void with_fields(T& value, Visitor visit) {
 }
 
 template <class T, template <class...> class Template>
-constexpr bool is_a = false;
+inline constexpr bool is_a = false;
 template <template <class...> class Template, class... Args>
-constexpr bool is_a<Template<Args...>, Template> = true;
+inline constexpr bool is_a<Template<Args...>, Template> = true;
 
 }  // namespace roost
