@@ -1,21 +1,44 @@
-"""The examples in the README and the manual run and print what they show."""
+"""The manual's examples run and print what they show, and its links lead somewhere."""
 
-import doctest
-import pathlib
+import importlib.util
 import re
 
 import pytest
 
-ROOT = pathlib.Path(__file__).parents[2]
+from pages import BLOCK, follow
+from sample_files import ROOT, write_samples
+
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 
 
-@pytest.mark.parametrize(
-    "name", ["README.md", "docs/python.md", "docs/graphs.md", "docs/streams.md", "docs/windows.md"]
-)
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", [name for name, text in PAGES.items() if BLOCK.search(text)])
 def test_the_examples_are_true(name, tmp_path, monkeypatch):
+    for peer in re.findall(r"import (faiss|tritonclient)", PAGES[name]):
+        if importlib.util.find_spec(peer) is None:
+            pytest.skip(f"{peer} is not installed")
     monkeypatch.chdir(tmp_path)
-    text = re.sub(r"^```.*$", "", (ROOT / name).read_text(encoding="utf-8"), flags=re.MULTILINE)
-    examples = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    assert attempted > 0
-    assert failed == 0
+    write_samples(tmp_path)
+    follow(ROOT / name)
+
+
+def test_links_between_pages_lead_to_a_heading():
+    broken = []
+    for name, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\(([\w./-]+\.md|(?=#))#?([^)]*)\)", text):
+            target = ((ROOT / name).parent / file).resolve().relative_to(ROOT) if file else name
+            if str(target) not in PAGES or anchor not in {"", *anchors(PAGES[str(target)])}:
+                broken.append(f"{name}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {"README.md", *re.findall(r"\]\((docs/[^)#]+)", PAGES["README.md"])}
+    assert listed == set(PAGES)
