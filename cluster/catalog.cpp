@@ -113,7 +113,7 @@ Later<std::uint64_t> Catalog::publish(Claim& claim, std::vector<Naming> namings,
       covered = std::move(wanted);
       marked = co_await warn(claim, covered->second, deadline);
     } else {
-      const std::optional<Revision> revision = co_await swap(claim, namings);
+      const std::optional<Revision> revision = co_await replace(claim, namings);
       if (revision) co_return *revision;
     }
   }
@@ -170,8 +170,8 @@ Later<Catalog::Marked> Catalog::warn_through_etcd(const Strings& ids,
   co_return marked;
 }
 
-Later<std::optional<Revision>> Catalog::swap(const Claim& claim,
-                                             const std::vector<Naming>& namings) {
+Later<std::optional<Revision>> Catalog::replace(const Claim& claim,
+                                                const std::vector<Naming>& namings) {
   const View& view = parts_.view;
   std::vector<Guard> guards;
   std::vector<Edit> edits;

@@ -47,7 +47,7 @@ class Catalog {
   Later<Marked> warn(Claim& claim, const Strings& ids, Deadline deadline);
   Later<Marked> warn_through_etcd(const Strings& ids, std::map<std::string, Revision> unwarned,
                                   Deadline deadline);
-  Later<std::optional<Revision>> swap(const Claim& claim, const std::vector<Naming>& namings);
+  Later<std::optional<Revision>> replace(const Claim& claim, const std::vector<Naming>& namings);
 
   Parts& parts_;
   std::multiset<std::string> warned_;
