@@ -169,7 +169,8 @@ Later<Reply> Streams::begin(Ask asked, Deadline deadline) {
     std::shared_ptr<Reign> reign = co_await parts_.reigns.await(alias.local, deadline);
     stream.reigns[alias.local] = std::move(reign);
   }
-  Reply reply = co_await parts_.keeper.ask(std::move(asked), deadline);
+  const auto pushed = parts_.keeper.ask(std::move(asked), deadline);
+  Reply reply = co_await pushed;
   auto* opened = std::get_if<StreamId>(&reply);
   if (opened == nullptr) co_return reply;
   stream.engine_id = opened->stream;

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 import roost
-from cluster.launched import launched
+from cluster.launched import is_running, launched
 
 DEVICES = os.environ.get("ROOST_TEST_DEVICES", "cpu:0,deferred:0,cuda:0").split(",")
 TOKEN = secrets.token_hex(16)
@@ -92,6 +92,8 @@ def running_cluster():
     """etcd and three processes, which the tests share."""
     with launched() as shared:
         yield shared
+        # Its clients move on when a node dies, so a test may not have noticed.
+        assert all(map(is_running, shared.pids.values()))
 
 
 @pytest.fixture
