@@ -41,6 +41,12 @@ def fails(kind, match=None):
     assert caught.value.kind == kind, caught.value
 
 
+def device_totals(stats):
+    """Each counter, summed over the devices, since a cluster may work on any of its own."""
+    counters = [name for name, value in stats["devices"][0].items() if isinstance(value, int)]
+    return {name: sum(device[name] for device in stats["devices"]) for name in counters}
+
+
 def assert_same(actual, expected):
     """The same type, shape and bits."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)

@@ -44,7 +44,9 @@ def test_a_search_in_a_graph_gives_the_bits_of_one_outside(db, rng, metric, wors
         assert out["distances"].tolist() == [[*d, *[worst] * missing] for d in hits.distances]
         np.testing.assert_array_equal(out["nearest"], out["distances"][:, 0] + 1)
     assert db.run(searching(4), {"q": queries[:0]})["ids"].shape == (0, 4)
-    assert db.explain(searching(4), {"q": queries}).batchable
+    # Runs whose stages lie on several nodes share no batches.
+    is_in_stages = shards > 1 and bool(db.nodes()["nodes"])
+    assert db.explain(searching(4), {"q": queries}).batchable != is_in_stages
 
 
 def test_the_same_hits_can_be_persisted_twice(db):

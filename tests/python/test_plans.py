@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import roost
+from cluster.launched import until
+from reference import device_totals
 
 
 def graph_of(formula, **inputs):
@@ -23,10 +25,10 @@ def normal(rng, *shape):
 
 def growth(db, work):
     """How much each of the device's counters grows."""
-    before = db.stats()["devices"][0]
+    before = device_totals(db.stats())
     work()
-    after = db.stats()["devices"][0]
-    return {name: after[name] - before[name] for name in after if isinstance(after[name], int)}
+    after = device_totals(db.stats())
+    return {name: after[name] - before[name] for name in after}
 
 
 def layer(rng, inputs, outputs):
@@ -244,12 +246,12 @@ def test_weights_are_packed_once_for_each_version(db, rng):
     for _ in range(2):
         w = normal(rng, 128, 128)
         db.put("w", w)
-        assert db.stats()["devices"][0]["packed_bytes"] == 0
-        before = db.stats()["devices"][0]["packings"]
+        until(lambda: device_totals(db.stats())["packed_bytes"] == 0, "no packed form is left", 10)
+        before = device_totals(db.stats())["packings"]
         for rows in (20, 100, 333):
             x = normal(rng, rows, 128)
             np.testing.assert_allclose(db.run(g, {"x": x})["y"], x @ w * 2, atol=2e-4)
-        assert db.stats()["devices"][0]["packings"] == before + 1
+        assert device_totals(db.stats())["packings"] == before + 1
 
 
 def test_replacing_a_weight_compiles_nothing(local):

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import roost
+from cluster.launched import until
+from reference import device_totals
 
 
 def moving_sum(size=3, channels=1):
@@ -67,7 +69,7 @@ def test_the_end_of_a_stream(db):
 def test_names_are_bound_at_open_and_all_memory_comes_back(db):
     def used():
         stats = db.stats()
-        return stats["devices"][0]["used_bytes"], stats["host_used_bytes"], stats["streams"]
+        return device_totals(stats)["used_bytes"], stats["host_used_bytes"], stats["streams"]
 
     before = used()
     db.put("gain", np.float32(2))
@@ -81,7 +83,8 @@ def test_names_are_bound_at_open_and_all_memory_comes_back(db):
         db.delete("gain")
         assert sums(stream.push(chunk(3))) == [12]
         assert 400_000 <= used()[0] - before[0] < 410_000
-    assert used() == before
+    # A cluster drops the other copies of what was deleted a moment later.
+    until(lambda: used() == before, "all memory is back", 10)
 
 
 def test_kept_rows_count_toward_the_budget():

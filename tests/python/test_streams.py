@@ -10,6 +10,7 @@ from torch.nn import functional
 
 import roost
 from random_chains import END, Chain, chunks_of, streamed
+from reference import device_totals
 
 
 def assert_same(got, expected):
@@ -72,7 +73,7 @@ def test_twenty_equal_pushes_replay_one_plan_and_equal_one_run(db, rng):
     assert {part.shape for part in parts} == {(1, 8, 16)}
     assert_same({"y": np.concatenate(parts, 2)}, db.run("g", {"x": signal}))
     assert counts[1]["compilations"] == counts[-1]["compilations"]
-    early, late = counts[4]["devices"][0], counts[-1]["devices"][0]
+    early, late = device_totals(counts[4]), device_totals(counts[-1])
     for unchanged in "driver_allocations", "used_bytes", "packings":
         assert early[unchanged] == late[unchanged]
     for traffic in "bytes_in", "bytes_out":
