@@ -1,4 +1,5 @@
-"""Checks that each folder includes only those above it, and each library stays in its folder."""
+"""Checks that each folder includes only those above it, that each library stays in its folder, and
+that no coroutine is written in a way that g++ 12 gets wrong."""
 
 import re
 import sys
@@ -35,6 +36,10 @@ CONFINED = {
     r"CLI/": ["cli"],
     r"nanobind/|Python\.h": ["python"],
 }
+# Braces or a conditional inside `co_await`, or a coroutine's argument that defaults to braces.
+MISBUILT = re.compile(
+    r"\bco_await\b[^;\n]*(?:\n[^;\n]*)?(?:\{|\s\?\s)|\bLater<[^;{]*\([^;{]*= \{\}"
+)
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 
@@ -60,7 +65,11 @@ def faults(path: Path) -> Iterator[str]:
     if path.parts[0] not in LEVEL:
         yield f"{path}: this folder has no place in LEVELS"
         return
-    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+    text = path.read_text(encoding="utf-8")
+    for misbuilt in MISBUILT.finditer(text):
+        number = text.count("\n", 0, misbuilt.start()) + 1
+        yield f"{path}:{number}: g++ 12 would destroy a temporary twice; give the step a name first"
+    for number, line in enumerate(text.splitlines(), 1):
         if (found := INCLUDE.match(line)) and (why := objection(path, found[1])):
             yield f"{path}:{number}: includes {found[1]}, but {why}"
 

@@ -91,6 +91,14 @@ Later<Reply> Keeper::run(Request request, Source source, Terms terms,
   return answered;
 }
 
+Later<Reply> Keeper::run(Request request, Source source) {
+  return run(std::move(request), source, {});
+}
+
+Later<Reply> Keeper::ask(Ask asked, Deadline deadline) {
+  return ask(std::move(asked), deadline, {});
+}
+
 Later<Reply> Keeper::ask(Ask asked, Deadline deadline, Terms terms) {
   std::vector<std::shared_ptr<void>> pins;
   std::vector<std::shared_ptr<Reign>> reigns;

@@ -72,10 +72,12 @@ class Keeper {
   void start();
 
   /// For this node's engine. It never throws, and by default waits for the work to end.
-  Later<Reply> run(Request request, Source source = Source::reads, Terms terms = {},
-                   std::optional<Deadline> deadline = {});
-  /// As `Ask`, on further terms.
-  Later<Reply> ask(Ask asked, Deadline deadline, Terms terms = {});
+  Later<Reply> run(Request request, Source source, Terms terms,
+                   std::optional<Deadline> deadline = std::nullopt);
+  Later<Reply> run(Request request, Source source = Source::reads);
+  /// As `Ask`, perhaps on further terms.
+  Later<Reply> ask(Ask asked, Deadline deadline, Terms terms);
+  Later<Reply> ask(Ask asked, Deadline deadline);
 
   [[nodiscard]] const std::set<std::string>& held() const { return held_; }
   /// Tells that the engine has it now.

@@ -121,6 +121,12 @@ bool Loads::is_reachable(const std::string& node) const {
   return parts_.view.live(node) != nullptr && (heard == heard_.end() || heard->second.is_reachable);
 }
 
+bool Loads::has_failed(const std::string& device) const {
+  const auto own = heard_.find(parts_.name());
+  return own != heard_.end() && own->second.is_reachable &&
+         std::ranges::count(own->second.devices, device, &DeviceLoad::name) == 0;
+}
+
 void Loads::promise(const std::string& node, const std::string& device, std::int64_t bytes) {
   const auto heard = heard_.find(node);
   if (heard == heard_.end() || heard->second.devices.empty()) return;

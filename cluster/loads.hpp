@@ -51,6 +51,8 @@ class Loads {
   Later<Roster> survey();
   [[nodiscard]] Roster roster() const;
   [[nodiscard]] bool is_reachable(const std::string& node) const;
+  /// Of this node's.
+  [[nodiscard]] bool has_failed(const std::string& device) const;
   /// Counts memory as taken, or as given back, until the node's next heartbeat.
   void promise(const std::string& node, const std::string& device, std::int64_t bytes);
 

@@ -66,7 +66,7 @@ Flow Reign::expel(std::string node) {
   if (!expelling_.insert(node).second) co_return;
   const auto self = shared_from_this();
   // The caller may be going through the writes that this will let go.
-  co_await sleep(parts_.loop, {});
+  co_await sleep(parts_.loop, 0s);
   while (lasts() && !parts_.is_closing) {
     const auto edited = failure_of(edit([&](Piece& piece) {
       if (std::erase(piece.copies, node) == 0) return false;

@@ -110,11 +110,13 @@ Repairs::Need Repairs::need_of(const Located& piece, const std::string& local) c
   const std::string& name = parts_.name();
   if (!piece || !has(piece->copies, name)) return Need::nothing;
   if (!parts_.keeper.held().contains(local)) return Need::to_retire;
-  if (parts_.view.first_live(piece.entry->pieces[piece.shard]) != name) return Need::nothing;
-  if (!piece.entry->has_primary() || parts_.reigns.find(local)) return Need::to_lead;
   const bool has_heir = std::ranges::any_of(piece->copies, [&](const std::string& node) {
     return node != name && parts_.view.live(node) != nullptr;
   });
+  const SharedRecord record = parts_.engine.find(local);
+  if (has_heir && record && parts_.loads.has_failed(record->devices.at(0))) return Need::to_retire;
+  if (parts_.view.first_live(piece.entry->pieces[piece.shard]) != name) return Need::nothing;
+  if (!piece.entry->has_primary() || parts_.reigns.find(local)) return Need::to_lead;
   return has_heir && parts_.replicas.of(local).is_unfit ? Need::to_retire : Need::to_take_over;
 }
 

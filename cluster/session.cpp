@@ -40,7 +40,8 @@ Flow Session::keep_alive() {
           ? parts_.settings.log.info("serving_again")
           : parts_.settings.log.warn("etcd_lost", {{"reason", failure ? failure->what() : ""}});
     }
-    co_await sleep(parts_.loop, failure || !was_serving ? 100ms : renewal_time);
+    const Duration pause = failure || !was_serving ? 100ms : renewal_time;
+    co_await sleep(parts_.loop, pause);
   }
 }
 

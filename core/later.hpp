@@ -25,8 +25,8 @@ struct Flow {
 /// A step that has begun. Its result, or what it throws, comes at once or later on the thread of
 /// the one flow that awaits it. A coroutine that returns one starts at once too.
 ///
-/// Give it a name before awaiting it, if making it takes braces or a lambda: g++ 12 destroys such
-/// temporaries twice.
+/// Give it a name before awaiting it, if making it takes braces, a lambda or a conditional: g++ 12
+/// destroys such temporaries twice. `./dev lint` looks for them.
 template <class T>
 class [[nodiscard]] Later {
   struct State {

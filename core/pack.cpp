@@ -14,33 +14,33 @@ void Packer::raw(const void* data, std::size_t size) {
   if (size > 0) bytes.append(static_cast<const char*>(data), size);
 }
 
-void Packer::put(const std::string& text) {
+void Packer::put_own(const std::string& text) {
   put(std::uint64_t{text.size()});
   bytes += text;
 }
 
-void Packer::put(const Tensor& tensor) {
+void Packer::put_own(const Tensor& tensor) {
   put(tensor.dtype());
   put(tensor.shape());
   if (apart != nullptr && tensor.bytes() >= least_apart_bytes) return apart->push_back(tensor);
   raw(tensor.data(), tensor.bytes());
 }
 
-void Packer::put(const GpuTensor& /*tensor*/) {
+void Packer::put_own(const GpuTensor& /*tensor*/) {
   fail(ErrorKind::internal, "a tensor on a GPU cannot be packed");
 }
 
-void Packer::put(const Error& error) {
+void Packer::put_own(const Error& error) {
   put(error.kind());
   put(std::string(error.what()));
 }
 
-void Packer::put(const Request& request) {
-  put<Request>(request);
+void Packer::put_own(const Request& request) {
+  put_chosen(request);
 }
 
-void Packer::put(const Reply& reply) {
-  put<Reply>(reply);
+void Packer::put_own(const Reply& reply) {
+  put_chosen(reply);
 }
 
 std::string_view Unpacker::raw(std::size_t size) {

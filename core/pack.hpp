@@ -16,24 +16,29 @@ namespace roost {
 template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
+template <class T, class... Kinds>
+concept OneOf = (std::is_same_v<T, Kinds> || ...);
+
 struct Packer {
   std::string bytes;
   /// If set, the elements of larger tensors are not copied, and those tensors are listed here.
   std::vector<Tensor>* apart = nullptr;
 
   void raw(const void* data, std::size_t size);
-  void put(const std::string& text);
-  void put(const Tensor& tensor);
+  void put_own(const std::string& text);
+  void put_own(const Tensor& tensor);
   /// Throws `internal`: it is brought to the host first.
-  static void put(const GpuTensor& tensor);
-  void put(const Error& error);
+  static void put_own(const GpuTensor& tensor);
+  void put_own(const Error& error);
   // Compiled once.
-  void put(const Request& request);
-  void put(const Reply& reply);
+  void put_own(const Request& request);
+  void put_own(const Reply& reply);
 
   template <class T>
   void put(const T& value) {
-    if constexpr (Number<T>) {
+    if constexpr (OneOf<T, std::string, Tensor, GpuTensor, Error, Request, Reply>) {
+      put_own(value);
+    } else if constexpr (Number<T>) {
       raw(&value, sizeof value);
     } else if constexpr (is_a<T, std::vector>) {
       put(std::uint64_t{value.size()});
@@ -42,11 +47,16 @@ struct Packer {
       put(std::uint8_t{value.has_value()});
       if (value) put(*value);
     } else if constexpr (is_a<T, std::variant>) {
-      put(static_cast<std::uint8_t>(value.index()));
-      std::visit([this](const auto& chosen) { this->put(chosen); }, value);
+      put_chosen(value);
     } else {
       with_fields(value, [&](const auto&... member) { (this->put(member), ...); });
     }
+  }
+
+  template <class... Kinds>
+  void put_chosen(const std::variant<Kinds...>& any) {
+    put(static_cast<std::uint8_t>(any.index()));
+    std::visit([this](const auto& chosen) { this->put(chosen); }, any);
   }
 };
 

@@ -87,7 +87,7 @@ Flow Cluster::run(Node& node) {
 
 Flow Cluster::close(Node& node) {
   if (std::exchange(node.is_stopping, true)) co_return;
-  co_await sleep(node.process, {});
+  co_await sleep(node.process, 0s);
   co_await node.member.close();
   node.has_closed = true;
   if (!node.process.is_dead) kill(node.process.host);

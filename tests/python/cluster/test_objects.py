@@ -206,3 +206,18 @@ def test_durable_data_stays_off_a_member_without_a_disk(cluster):
     db = cluster.connect("n1")
     until(lambda: db.list() == ["t"], "what only that member held has gone")
     assert [node["name"] for node in db.nodes()["nodes"]] == ["n1", "n2", "n3"]
+
+
+def test_the_copies_on_a_failed_device_are_made_again_elsewhere(launch):
+    with launch(3, devices="deferred:0") as cluster:
+        db = cluster.connect("n2")
+        db.put("w", [1], device="n1")
+        db.create_ring("r", capacity=2, device="n1").append([1, 2])
+        with refused("unavailable", "n1|fail"):
+            db.put("x", np.frombuffer(b"fail this device", np.uint8), device="n1", place="device")
+
+        def have_moved():
+            return all(sorted(db.info(name).copies[0]) == ["n2", "n3"] for name in ("w", "r"))
+
+        until(have_moved, "the copies have moved")
+        assert (db.get("w").tolist(), db.get("r").tolist()) == ([1], [1, 2])
