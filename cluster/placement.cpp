@@ -155,7 +155,8 @@ Entry draft_entry(const Parts& parts, Claim& claim, const std::string& name, Obj
     std::tie(entry.node, entry.device) = resolve_device(parts, *wishes.device);
   } else if (before != nullptr && view.live(before->node) != nullptr) {
     entry.node = before->node;
-    entry.device = before->device;
+    // The node may have been given other devices since.
+    if (has(view.live(entry.node)->info.devices, before->device)) entry.device = before->device;
   }
   const KnownNode* chosen = view.known(entry.node);
   if (chosen != nullptr && chosen->is_draining) {

@@ -221,3 +221,13 @@ def test_the_copies_on_a_failed_device_are_made_again_elsewhere(launch):
 
         until(have_moved, "the copies have moved")
         assert (db.get("w").tolist(), db.get("r").tolist()) == ([1], [1, 2])
+
+
+def test_an_object_is_replaced_after_its_device_has_gone(launch):
+    with launch(2, devices="cpu:0,cpu:1") as cluster:
+        cluster.connect().put("w", [1], device="n2/cpu:1")
+        cluster.down()
+        cluster.up("--devices", "cpu:0")
+        db = cluster.connect("n1")
+        db.put("w", [2])
+        assert (db.get("w").tolist(), db.info("w").devices) == ([2], ["n2/cpu:0"])
