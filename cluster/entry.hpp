@@ -49,6 +49,8 @@ struct Entry {
   bool is_changing = false;
   /// Of its key.
   Revision modified = 0;
+  /// Of a draft: `node` is only where the old version was, and may be passed over if it is gone.
+  bool may_leave_node = false;
 
   [[nodiscard]] bool has_primary() const {
     return kind == ObjectKind::table || kind == ObjectKind::ring;

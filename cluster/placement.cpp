@@ -78,6 +78,9 @@ class Placing {
         }
         const ErrorKind kind = failure->kind();
         const bool lacks_room = kind == ErrorKind::exhausted || kind == ErrorKind::overloaded;
+        if (round[i] == entry_.node && entry_.may_leave_node && kind == ErrorKind::unavailable) {
+          entry_.node = entry_.device = "";
+        }
         if (round[i] == entry_.node || !(lacks_room || kind == ErrorKind::unavailable))
           throw Error(*failure);
         (lacks_room ? refused : missed) =
@@ -167,6 +170,7 @@ Entry draft_entry(const Parts& parts, Claim& claim, const std::string& name, Obj
   const bool is_only_in_memory = !entry.node.empty() && !chosen->has_disk && entry.replicas == 1;
   entry.durable =
       wishes.durable && std::ranges::any_of(view.known_nodes(), has_disk) && !is_only_in_memory;
+  entry.may_leave_node = !wishes.device && !is_only_in_memory;
   const std::int64_t possible = view.count_eligible(entry.durable);
   if (wishes.replicas && entry.replicas > std::max<std::int64_t>(possible, 1)) {
     fail(ErrorKind::unsupported, "replicas is {}, but only {} of the nodes can hold a copy",

@@ -231,3 +231,11 @@ def test_an_object_is_replaced_after_its_device_has_gone(launch):
         db = cluster.connect("n1")
         db.put("w", [2])
         assert (db.get("w").tolist(), db.info("w").devices) == ([2], ["n2/cpu:0"])
+
+
+def test_an_object_is_replaced_just_after_its_node_has_died(cluster):
+    db = cluster.connect("n1")
+    db.put("w", [1], device="n2")
+    cluster.kill("n2")
+    db.put("w", [2])
+    assert (db.get("w").tolist(), sorted(db.info("w").copies[0])) == ([2], ["n1", "n3"])
