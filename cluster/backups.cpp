@@ -132,6 +132,8 @@ Later<Done> Backups::fill(Backup& backup, Deadline deadline) {
         const PieceId piece = parse_local_name(record.name).value();
         if (piece.shard != 0) return;
         const auto& [entry, version] = backup.objects.at(piece.id);
+        backup.writer.put(replicas_key(version),
+                          std::string(1, static_cast<char>(entry->replicas)));
         backup.writer.put(std::string(record_prefix) + entry->name,
                           encode(whole_record(*entry, version, record)));
       });

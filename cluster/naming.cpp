@@ -78,10 +78,10 @@ Later<Reply> put(Parts& parts, const Request& request, Deadline deadline) {
 
   const SharedEntry before = parts.view.find(put.name);
   Claim claim(parts);
-  Entry& entry = namings[0].after.emplace(
-      draft_entry(parts, claim, put.name, record.kind,
-                  {options.place, options.device, options.durable, options.replicas},
-                  options.shards == 1 ? before.get() : nullptr));
+  Entry& entry = namings[0].after.emplace(draft_entry(
+      parts, claim, put.name, record.kind,
+      {options.place, options.device, options.durable, options.replicas}, before.get()));
+  if (options.shards != 1) entry.node = entry.device = "";
   if (options.ttl_seconds) {
     entry.expires = parts.loop.wall_time() +
                     std::chrono::ceil<std::chrono::microseconds>(Seconds(*options.ttl_seconds));

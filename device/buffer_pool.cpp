@@ -75,10 +75,12 @@ void BufferPool::trim(std::size_t keep_bytes) noexcept {
 BufferPool::Blocks::iterator BufferPool::find_room(std::size_t bytes) {
   if (bytes > budget_bytes_ - used_bytes_) return blocks_.end();
   // A small buffer in a huge slab would keep all of it from the driver.
+  const std::size_t largest_slab =
+      std::max(16 * bytes, std::clamp(budget_bytes_ / 8, least_slab, 16 * least_slab));
   for (auto entry = free_by_size_.lower_bound({bytes, nullptr}); entry != free_by_size_.end();
        ++entry) {
     const auto hole = blocks_.find(entry->second);
-    if (hole->second.slab_bytes / 16 <= std::max(bytes, least_slab)) return hole;
+    if (hole->second.slab_bytes <= largest_slab) return hole;
   }
   auto block = add_slab(bytes);
   if (block == blocks_.end()) {

@@ -39,6 +39,7 @@ class Restorer {
  public:
   Restorer(const Client& client, Disk& disk, const std::function<void(std::uint64_t)>& progress)
       : client_(client), disk_(disk), progress_(progress) {
+    for (const NodeInfo& node : client.nodes().nodes) nodes_ += node.state == NodeState::up ? 1 : 0;
     for (Record& record : disk.records()) {
       if (record.name == cluster::identity_name)
         invalid("it holds one member's part of a cluster's data");
@@ -85,7 +86,9 @@ class Restorer {
   }
 
   void write_value(const Record& record, const std::vector<Tensor>& fields) {
-    Put put{record.name, Tuple(), {.place = record.place, .if_version = 0}};
+    Put put{record.name,
+            Tuple(),
+            {.place = record.place, .if_version = 0, .replicas = replicas_of(record)}};
     if (record.kind == ObjectKind::tensor) {
       put.value = join_rows(fields);
       put.options.shards = std::ssize(fields);
@@ -108,12 +111,15 @@ class Restorer {
     for (std::size_t i = 0; i < weights.size(); ++i)
       spec.constants.push_back({record.fields[i].name, weights[i]});
     client_.put_graph(record.name, std::move(spec),
-                      {.settings = record.graph->settings, .place = record.place, .if_version = 0});
+                      {.settings = record.graph->settings,
+                       .place = record.place,
+                       .if_version = 0,
+                       .replicas = replicas_of(record)});
     written_.push_back(record.name);
   }
 
   void write_table(const Record& record) {
-    client_.create_table(record.name, record.table);
+    client_.create_table(record.name, record.table, false, replicas_of(record));
     written_.push_back(record.name);
     std::future<Count> sent;
     for (std::uint32_t shard = 0; shard < record.table.shards; ++shard) {
@@ -136,10 +142,17 @@ class Restorer {
     const Reply reply = store.execute({&call, 1})[0].reply;
     if (const auto* error = std::get_if<Error>(&reply)) throw *error;
     const auto& rows = std::get<Tensor>(std::get<Fetched>(reply).value);
-    const Ring ring = client_.create_ring(record.name, record.ring);
+    const Ring ring =
+        client_.create_ring(record.name, record.ring, {.replicas = replicas_of(record)});
     written_.push_back(record.name);
     ring.append(rows);
     count(rows.bytes());
+  }
+
+  /// As many as it had, if that many nodes are there.
+  std::optional<std::int64_t> replicas_of(const Record& record) {
+    const std::optional<std::int64_t> had = disk_.replicas(record);
+    return had && *had <= nodes_ ? had : std::nullopt;
   }
 
   void count(std::size_t bytes) {
@@ -157,6 +170,7 @@ class Restorer {
   std::map<std::string, Record> left_;
   std::set<std::string> opened_;
   Strings written_;
+  std::int64_t nodes_ = 0;
   std::uint64_t bytes_ = 0;
 };
 

@@ -32,6 +32,11 @@ class BackupWriter final : public KeySink {
   std::deque<Tensor> pieces_;
 };
 
+/// In a cluster's backup, of one byte: the copies that the object of that version had.
+inline std::string replicas_key(std::uint64_t version) {
+  return 'r' + data_key(version).substr(data_prefix.size());
+}
+
 // The body of a frame is keys and values. Each piece of a backup but the first is one frame.
 void append_key(std::vector<std::uint8_t>& body, std::string_view key, std::string_view value);
 void for_keys_in(std::string_view body,

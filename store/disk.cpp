@@ -237,6 +237,15 @@ std::optional<FolderState> Disk::folder_state() {
   return state;
 }
 
+std::optional<std::int64_t> Disk::replicas(const Record& record) {
+  std::optional<std::int64_t> copies;
+  for_each(replicas_key(record.version), [&](auto, std::string_view value) {
+    if (value.size() != 1) damaged("a number of replicas cannot be read");
+    copies = value[0];
+  });
+  return copies;
+}
+
 void Disk::set_folder_state(const FolderState& state) {
   Writer writer(*this);
   writer.put(node_key, encode(state));

@@ -51,6 +51,8 @@ class Disk {
   void set_folder_state(const FolderState& state);
   /// Drops any data that a crash left without a record.
   std::vector<Record> records();
+  /// What a cluster's backup says of an object.
+  std::optional<std::int64_t> replicas(const Record& record);
   Tensor read_field(const Record& record, std::uint32_t field);
   void read_rows(const Record& table, std::uint32_t shard, const std::function<void(Upsert)>& use);
   void read_pages(const Record& ring,

@@ -34,6 +34,8 @@ struct Route {
   std::string home;
   std::optional<std::string> device;
   Deadline deadline;
+  /// Whether its objects are read on as many nodes as can be, since they do not fit on few.
+  bool spreads = false;
 
   /// Sets `home` and `device`. Throws `invalid`.
   void aim(const Parts& parts, const std::optional<std::string>& wanted);

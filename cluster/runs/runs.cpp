@@ -52,9 +52,31 @@ class Runs::Impl {
   }
 
   Later<Reply> compute(const Request& request, const Route& route) {
+    if (route.bound.size() > 1) return compute_where_it_fits(request, route);
+    return compute_together(request, route);
+  }
+
+  Later<Reply> compute_together(const Request& request, const Route& route) {
     Strings nodes = route.holders_of_all(parts_);
     return nodes.empty() ? staged_.serve(request, route)
                          : whole_.serve(request, route, std::move(nodes));
+  }
+
+  /// A node may have copies of more than its devices can hold at once.
+  Later<Reply> compute_where_it_fits(const Request& request, const Route& route) {
+    std::string ids;
+    for (const auto& [name, entry] : route.bound) ids += entry->id + ' ';
+    const std::size_t key = std::hash<std::string>()(ids);
+    if (crowded_.find(key) == nullptr) {
+      Reply reply = co_await compute_together(request, route);
+      const auto* error = std::get_if<Error>(&reply);
+      if (error == nullptr || error->kind() != ErrorKind::exhausted) co_return reply;
+    }
+    Route apart = route;
+    apart.spreads = true;
+    Reply reply = co_await staged_.serve(request, apart);
+    if (!std::holds_alternative<Error>(reply)) crowded_.put(key, Done{});
+    co_return reply;
   }
 
   Parts& parts_;
@@ -62,6 +84,8 @@ class Runs::Impl {
   WholeRuns whole_{parts_};
   StagedRuns staged_{parts_, descriptions_};
   Streams streams_{parts_};
+  /// Hashes of the sets of objects that have fitted only apart.
+  Recent<std::size_t, Done> crowded_{1024};
 };
 
 Runs::Runs(Parts& parts) : impl_(std::make_unique<Impl>(parts)) {}

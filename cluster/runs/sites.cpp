@@ -2,11 +2,34 @@
 #include "cluster/runs/sites.hpp"
 
 namespace roost::cluster {
+namespace {
+
+using Choices = std::vector<std::pair<Site*, Strings>>;
+
+/// Largest first, each to the node that has been given least, and then that has least to come.
+void spread(Choices open, const Sites& sites) {
+  std::map<std::string, std::uint64_t> given;
+  std::map<std::string, std::uint64_t> to_come;
+  for (const auto& [name, site] : sites) given[site.node] += site.piece->bytes;
+  for (const auto& [site, nodes] : open) {
+    for (const std::string& node : nodes) to_come[node] += site->piece->bytes;
+  }
+  std::ranges::stable_sort(open, std::greater(),
+                           [](const auto& choice) { return choice.first->piece->bytes; });
+  for (const auto& [site, nodes] : open) {
+    site->node = *std::ranges::min_element(
+        nodes, {}, [&](const std::string& node) { return std::pair(given[node], to_come[node]); });
+    given[site->node] += site->piece->bytes;
+    for (const std::string& node : nodes) to_come[node] -= site->piece->bytes;
+  }
+}
+
+}  // namespace
 
 Sites choose_sites(const Parts& parts, const Route& route) {
   Sites sites;
   std::set<std::string> used{route.home};
-  std::vector<std::pair<Site*, Strings>> open;
+  Choices open;
   for (const auto& [name, entry] : route.bound) {
     const bool is_whole = entry->pieces.size() == 1;
     for (std::size_t shard = 0; shard < entry->pieces.size(); ++shard) {
@@ -20,6 +43,7 @@ Sites choose_sites(const Parts& parts, const Route& route) {
       }
     }
   }
+  if (route.spreads) spread(std::exchange(open, {}), sites);
   while (!open.empty()) {
     std::map<std::string, std::uint64_t> bytes;
     for (const auto& [site, nodes] : open) {

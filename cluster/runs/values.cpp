@@ -22,6 +22,13 @@ void check_sparse_port(const Port& port, DType dtype, const Shape& shape, graph:
 }
 
 /// The rows of a table or a ring are not known here, and what is missing is for its reader to say.
+/// How many rows there are is known only where they lie.
+void check_rows(Port port, DType dtype, Shape row_shape, graph::Symbols& symbols) {
+  if (port.shape && !port.shape->empty()) port.shape->front() = std::string();
+  row_shape.insert(row_shape.begin(), 1);
+  graph::check_port(port, dtype, row_shape, symbols);
+}
+
 void check_key(const Port& port, const Key& key, const graph::Bindings& bindings,
                graph::Symbols& symbols) {
   const auto found = bindings.find(key.name);
@@ -36,6 +43,14 @@ void check_key(const Port& port, const Key& key, const graph::Bindings& bindings
                       is_split(record) ? whole_shape(record) : record.fields[0].shape, symbols);
   } else if (record.kind == ObjectKind::sparse && !key.field) {
     check_sparse_port(port, record.fields[1].dtype, record.dense_shape, symbols);
+  } else if (record.kind == ObjectKind::ring && !key.field) {
+    check_rows(port, record.ring.dtype, record.ring.row_shape, symbols);
+  } else if (record.kind == ObjectKind::table && key.field == "vector") {
+    check_rows(port, record.table.dtype, {record.table.dim}, symbols);
+  } else if (record.kind == ObjectKind::table && key.field) {
+    const auto column = std::ranges::find(record.table.columns, *key.field, &ColumnSpec::name);
+    if (column != record.table.columns.end()) check_rows(port, column->dtype, {}, symbols);
+    if (key.field == "id") check_rows(port, DType::int64, {}, symbols);
   }
 }
 

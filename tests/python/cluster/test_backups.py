@@ -17,7 +17,7 @@ def fill(db, rng):
     db.create_table("fleeting", dim=2, durable=False).upsert([4], [[1, 2]])
     db.create_ring("ring", capacity=5, row_shape=[2]).append(np.arange(14).reshape(7, 2))
     split = rng.standard_normal((1001, 700), dtype=np.float32)
-    db.put("split", split, shards=3)
+    db.put("split", split, shards=3, replicas=1)
     db.put("pair", {"a": np.arange(3), "b": np.ones((2, 0))}, place="host", ttl=1000)
     db.put("sparse", roost.Sparse([[0, 1]], [2.5], [2, 3]))
     inner = roost.Graph()
@@ -61,6 +61,7 @@ def test_a_backup_opens_alone_and_restores_into_a_cluster(shared_cluster, launch
         assert copy.restore(tmp_path / "copy") == len(db.list())
         check(copy)
         assert [len(nodes) for nodes in copy.info("t").copies] == [2] * 4
+        assert copy.info("split").replicas == 1
     assert [file.name for file in (tmp_path / "copy").iterdir()] == ["backup.roost"]
     with roost.open(tmp_path / "copy", devices=["cpu:0"]) as alone:
         check(alone)

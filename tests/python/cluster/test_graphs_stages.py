@@ -291,3 +291,34 @@ def test_random_graphs_over_randomly_placed_keys(shared_cluster, local, rng):
             np.testing.assert_allclose(
                 got[name], answer, rtol=2e-4, atol=5e-5, strict=True, err_msg=f"seed {seed}, {name}"
             )
+
+
+def test_weights_that_fit_only_apart_are_read_apart(launch, rng):
+    with launch(2, "--device-memory", "64MiB") as cluster:
+        db = cluster.connect("n1")
+        a, b = rng.integers(-2, 3, (2, 3000, 3000)).astype(np.float32)
+        db.put("a", a, durable=False)
+        db.put("b", b, durable=False)
+        g = roost.Graph()
+        g.output("y", g.input("x") @ g.key("a") @ g.key("b"))
+        np.testing.assert_array_equal(db.run(g, {"x": a[:1]})["y"], a[:1] @ a @ b)
+
+
+def test_a_gather_evicts_a_shard_that_takes_most_of_a_device(launch):
+    with launch(3, "--device-memory", "64MiB") as cluster:
+        db = cluster.connect("n1")
+        db.put("large", np.ones((110 * 256, 1024), np.float32), shards=3, durable=False)
+        g = roost.Graph()
+        g.output("y", g.key("large")[g.input("i")].sum())
+        assert db.run(g, {"i": np.array([1, 14000, 28000])})["y"] == 3 * 1024
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [("int32", None), ("float32", ["n", 5])])
+def test_a_column_as_an_input_must_be_as_declared(shared_cluster, dtype, shape):
+    db = shared_cluster.connect()
+    db.create_table("t", dim=4, shards=3).upsert(range(10), np.ones((10, 4)))
+    g = roost.Graph()
+    g.output("y", g.input("x", dtype, shape).sum())
+    with pytest.raises(roost.Error, match='input "x"') as refused:
+        db.run(g, {"x": roost.Key("t")["vector"]})
+    assert refused.value.kind == "invalid"
