@@ -46,6 +46,16 @@ LoadSource::LoadSource(const LoadArgs& args, std::optional<TableSpec> table)
     }
     add_rest(part.file, args.skipped);
   }
+  // The file of a single column gives no ids, but those that it has show how its rows line up.
+  for (const std::string& column : has_ids() ? args.columns : Strings()) {
+    Container& file = files_.locate(parse_pair("--column", "NAME=FILE", column).second).file;
+    for (const std::size_t part : file.rest()) {
+      const std::string& name = file.names()[part];
+      if (is_id_name(name) && std::ranges::none_of(args.skipped, has_key_of(name))) {
+        ids_.push_back(checked_list(file.take(part, {DType::int64, true})));
+      }
+    }
+  }
   for (const auto& type : types_) {
     if (std::ranges::none_of(spec().columns, has_key_of(type.first), &ColumnSpec::name)) {
       invalid("--type names {}, which is not a column that is loaded", quote(type.first));

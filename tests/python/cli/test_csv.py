@@ -233,6 +233,7 @@ def test_files_that_both_have_ids_must_agree(node):
     load = ("load", "t", write("id,v0,v1\n1,0.5,1\n2,1,1\n"), "--columns", "y.csv")
     write("id,age\n2,20\n1,10\n", "y.csv")
     refused("invalid", 'line 2 of "y.csv:id" has id 2', *load)
+    refused("invalid", 'line 2 of "y.csv:id" has id 2', *load[:3], "--column", "age=y.csv")
     write("id,age\n1,10\n", "y.csv")
     refused("invalid", "one value for each vector", *load)
 
