@@ -19,6 +19,25 @@ auto has_key_of(std::string_view name) {
   return [key = name_key(name)](const std::string& other) { return name_key(other) == key; };
 }
 
+// A misspelt name would load what was to be left out, and so would one of the vectors' columns.
+void check_skipped(const LoadArgs& args, Files& files) {
+  Strings references = args.column_files;
+  references.push_back(args.file);
+  for (const std::string& column : args.columns) {
+    references.push_back(parse_pair("--column", "NAME=FILE", column).second);
+  }
+  Strings names;
+  for (const std::string& reference : references) {
+    const Container& file = files.locate(reference).file;
+    for (const std::size_t part : file.rest()) names.push_back(file.names()[part]);
+  }
+  for (const std::string& name : args.skipped) {
+    if (std::ranges::any_of(names, has_key_of(name))) continue;
+    invalid("--skip names {}, which is not a column beside the vectors; FILE:NAME chooses those",
+            quote(name));
+  }
+}
+
 }  // namespace
 
 LoadSource::LoadSource(const LoadArgs& args, std::optional<TableSpec> table)
@@ -28,6 +47,7 @@ LoadSource::LoadSource(const LoadArgs& args, std::optional<TableSpec> table)
             to_string(vectors_.dtype()), to_string(vectors_.shape()));
   }
   row_bytes_ += vectors_.shape()[1] * std::max(vectors_.item_bytes(), sizeof(float));
+  check_skipped(args, files_);
   read_types(args.types);
   if (!args.ids_file.empty()) ids_.push_back(checked_list(files_.ids(args.ids_file)));
   for (const std::string& column : args.columns) {

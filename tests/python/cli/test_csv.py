@@ -238,6 +238,11 @@ def test_files_that_both_have_ids_must_agree(node):
     refused("invalid", "one value for each vector", *load)
 
 
+def test_skip_must_name_a_column_beside_the_vectors(node):
+    refused("invalid", '--skip names "camra"', "load", "t", write(CLEAN), "--skip", "camra")
+    refused("invalid", '--skip names "#1"', "load", "t", write("7,0.5,1\n"), "--skip", "#1")
+
+
 def test_other_commands_read_ids_and_queries(node):
     ok("load", "t", write(CLEAN))
     assert ok("search", "t", write("3,4\n", "q.csv"), "-k", 1)["hits"][0]["ids"] == [3]
