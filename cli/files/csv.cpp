@@ -110,6 +110,11 @@ class Csv : public Container {
     std::size_t shown_bytes = 0;
     std::int64_t total_line = 0;
     while (const Record* record = records.next()) {
+      // So pandas writes a row of NaNs, and only its position tells a row of such a file.
+      if (others.empty() && records.empty_row() != 0) {
+        invalid("line {} of {} has only separators; delete it, or fill it in", records.empty_row(),
+                quote(path()));
+      }
       if (record->size() == 1 && names_.size() > 1 && trim((*record)[0]).empty()) continue;
       check_fields(*record);
       lines_->add(std::to_string(record->line()));

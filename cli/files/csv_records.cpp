@@ -130,9 +130,11 @@ bool CsvRecords::read_record() {
 }
 
 const Record* CsvRecords::next() {
+  empty_row_ = 0;
   while (read_record()) {
     // A lone "" is how Python writes an empty value in a file of one column.
     if (record_.size() == 1 || !trim(record_.text_).empty()) return &record_;
+    if (record_.size() > 1) empty_row_ = record_.line();
   }
   return nullptr;
 }

@@ -68,6 +68,8 @@ class CsvRecords {
   /// The next that is not empty, or null at the end. It lasts until the next call.
   const Record* next();
 
+  /// The line of a row with nothing but separators that `next` has just passed, or 0.
+  [[nodiscard]] std::int64_t empty_row() const { return empty_row_; }
   [[nodiscard]] const TextLines& lines() const { return lines_; }
 
  private:
@@ -79,6 +81,7 @@ class CsvRecords {
   std::int64_t first_line_;
   csv_parser parser_{};
   Record record_;
+  std::int64_t empty_row_ = 0;
   bool is_complete_ = false;
 };
 

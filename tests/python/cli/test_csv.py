@@ -243,6 +243,13 @@ def test_skip_must_name_a_column_beside_the_vectors(node):
     refused("invalid", '--skip names "#1"', "load", "t", write("7,0.5,1\n"), "--skip", "#1")
 
 
+def test_a_row_of_nans_does_not_renumber_the_others(node):
+    pd.DataFrame({"v0": [1, np.nan, 3], "v1": [2, np.nan, 4]}).to_csv("x.csv", index=False)
+    for command in "load", "put":
+        refused("invalid", 'line 3 of "x.csv" has only separators', command, "t", "x.csv")
+    assert ok("load", "t", write("v0,v1\n1,2\n\n3,4\n,\n"))["loaded"] == 2
+
+
 def test_other_commands_read_ids_and_queries(node):
     ok("load", "t", write(CLEAN))
     assert ok("search", "t", write("3,4\n", "q.csv"), "-k", 1)["hits"][0]["ids"] == [3]
