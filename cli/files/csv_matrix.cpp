@@ -30,6 +30,15 @@ NumberStyle style_of(const CsvForm& form, const Columns& columns, bool is_list) 
   return form.style.with(votes);
 }
 
+// Whether one character more, less or other makes them the same.
+bool is_typo_of(std::string_view text, std::string_view word) {
+  const auto head = std::ranges::mismatch(text, word).in1 - text.begin();
+  text.remove_prefix(head);
+  word.remove_prefix(head);
+  const auto tail = std::mismatch(text.rbegin(), text.rend(), word.rbegin(), word.rend());
+  return text.rend() - tail.first <= 1 && word.rend() - tail.second <= 1;
+}
+
 }  // namespace
 
 bool holds_lists(const CsvForm& form, std::size_t column) {
@@ -62,11 +71,21 @@ Columns find_vector_columns(const CsvForm& form) {
   if (lists.size() + series.size() != 1) return {};
   if (!lists.empty()) return lists;
 
+  const std::string& prefix = series.begin()->first;
   const auto& members = series.begin()->second;
   const std::size_t first = members.begin()->first;
   if (first > 1 || members.rbegin()->first != first + members.size() - 1) return {};
   Columns columns;
   for (const auto& member : members) columns.push_back(member.second);
+
+  // A typo at an end, as in "vO, v1, v2", leaves no gap, but would cut the vectors short.
+  const auto may_be = [&](std::size_t column, std::size_t number) {
+    return !prefix.empty() && column < form.names.size() &&
+           std::ranges::find(columns, column) == columns.end() &&
+           is_typo_of(name_key(form.names[column]), prefix + std::to_string(number));
+  };
+  if (first == 1 && may_be(columns.front() - 1, 0)) return {};
+  if (may_be(columns.back() + 1, first + columns.size())) return {};
   return columns;
 }
 

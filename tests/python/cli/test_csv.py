@@ -250,6 +250,13 @@ def test_a_row_of_nans_does_not_renumber_the_others(node):
     assert ok("load", "t", write("v0,v1\n1,2\n\n3,4\n,\n"))["loaded"] == 2
 
 
+def test_a_typo_at_an_end_of_a_series_does_not_cut_the_vectors_short(node):
+    for names in "vO,v1,v2", "v0,v1,v_2", "emb_1,emb_2,emb3":
+        refused("invalid", "say which hold the vectors", "load", "t", write(f"{names}\n1,2,3\n"))
+    ok("load", "t", write("id,v1,v2,age\n7,1,2,3\n"))
+    assert rows_of("t", [7]) == ([[1, 2]], {"age": [3]})
+
+
 def test_other_commands_read_ids_and_queries(node):
     ok("load", "t", write(CLEAN))
     assert ok("search", "t", write("3,4\n", "q.csv"), "-k", 1)["hits"][0]["ids"] == [3]
