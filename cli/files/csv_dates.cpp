@@ -10,16 +10,16 @@
 namespace roost::cli {
 namespace {
 
-// The first two are for the day first; their month is first otherwise.
-constexpr std::array<std::string_view, 9> dates{"%d/%m/%Y", "%d-%m-%Y",  "%Y-%m-%d",
-                                                "%Y/%m/%d", "%d.%m.%Y",  "%d %b %Y",
+// The first three are for the day first; their month is first otherwise.
+constexpr std::array<std::string_view, 9> dates{"%d/%m/%Y", "%d-%m-%Y",  "%d.%m.%Y",
+                                                "%Y-%m-%d", "%Y/%m/%d",  "%d %b %Y",
                                                 "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"};
-constexpr std::array<std::string_view, 2> month_first_dates{"%m/%d/%Y", "%m-%d-%Y"};
+constexpr std::array<std::string_view, 3> month_first_dates{"%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"};
 constexpr std::array<std::string_view, 11> times{
     "",       " %H:%M:%E*S", " %H:%M:%E*S %Ez", " %H:%M:%E*S UTC", "T%H:%M:%E*S", "T%H:%M:%E*S%Ez",
     " %H:%M", "T%H:%M",      "T%H:%M%Ez",       " %I:%M:%S %p",    " %I:%M %p"};
 
-// Whether the order of day and month matters to it.
+// Whether its order is in doubt. With points, the day comes first unless an order is known.
 bool starts_with_either(std::string_view text) {
   const std::size_t end = text.find_first_not_of("0123456789");
   return end <= 2 && (text[end] == '/' || text[end] == '-');
@@ -50,7 +50,8 @@ std::optional<DateReader::Moment> DateReader::parse(std::string_view text, bool 
 }
 
 bool DateReader::is_date(std::string_view text) {
-  return parse(text, true) || (starts_with_either(text) && parse(text, false));
+  const bool may_start_with_month = starts_with_either(text) || text.find('.') <= 2;
+  return parse(text, true) || (may_start_with_month && parse(text, false));
 }
 
 void DateReader::learn_order(std::string_view text) {
@@ -62,6 +63,7 @@ void DateReader::learn_order(std::string_view text) {
 std::int64_t DateReader::read(std::string_view text) {
   const auto moment = parse(text, order_ != "mdy");
   if (!moment) {
+    if (is_date(text) && order_.empty()) invalid("has its month first; give --dates mdy");
     if (is_date(text)) invalid("does not have the order {} of the other dates", order_);
     invalid("is not a date such as 2024-01-31 or 2024-01-31 14:30:00, as the others are");
   }

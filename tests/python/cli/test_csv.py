@@ -257,6 +257,13 @@ def test_a_typo_at_an_end_of_a_series_does_not_cut_the_vectors_short(node):
     assert rows_of("t", [7]) == ([[1, 2]], {"age": [3]})
 
 
+def test_the_order_of_dates_holds_for_those_with_points(node):
+    write("n\n01.02.1970\n01.13.1970\n")
+    refused("invalid", "give --dates mdy", "put", "w", "x.csv")
+    ok("put", "w", "x.csv", "--dates", "mdy")
+    assert fetch("w").tolist() == [86400, 12 * 86400]
+
+
 def test_other_commands_read_ids_and_queries(node):
     ok("load", "t", write(CLEAN))
     assert ok("search", "t", write("3,4\n", "q.csv"), "-k", 1)["hits"][0]["ids"] == [3]
