@@ -98,7 +98,7 @@ GraphSpec alias_of(const std::string& name, const GraphInfo& target) {
   return alias;
 }
 
-// The highest version takes the model's own name, which most requests use.
+// The model's own name only calls the highest version, so that a put to it changes no version.
 void store(const Client& node, const fs::path& folder, const triton::Config& config,
            const std::set<std::uint64_t>& versions, Strings& stored) {
   const auto put = [&](const std::string& name, GraphSpec graph) {
@@ -114,15 +114,9 @@ void store(const Client& node, const fs::path& folder, const triton::Config& con
   for (const std::string& name : earlier) check_replaceable(node, name);
   check_replaceable(node, config.name);
 
-  const std::uint64_t highest = *versions.rbegin();
-  put(config.name, read(highest));
-  if (versions != std::set<std::uint64_t>{1}) {
-    for (const std::uint64_t version : versions) {
-      put(prefix + std::to_string(version),
-          version == highest ? alias_of(config.name, *node.info(config.name).graph)
-                             : read(version));
-    }
-  }
+  for (const std::uint64_t version : versions) put(prefix + std::to_string(version), read(version));
+  const std::string highest = stored.back();
+  put(config.name, alias_of(highest, *node.info(highest).graph));
   // In a cluster they outlive the member that loaded them.
   for (const std::string& name : earlier) {
     if (std::ranges::find(stored, name) == stored.end()) node.remove(name);
@@ -140,7 +134,7 @@ void load_model(const Client& node, const fs::path& folder, std::set<std::string
   try {
     store(node, folder, config, versions, stored);
   } catch (...) {
-    // Without all its versions, the highest would pass for another.
+    // A model is served with all of its versions, or not at all.
     for (const std::string& name : stored) node.remove(name);
     throw;
   }

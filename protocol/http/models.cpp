@@ -23,13 +23,25 @@ Model choose_version(const ModelName& wanted, const std::string& prefix, const S
   Model model{.name = wanted.name, .graph = wanted.name};
   for (const std::uint64_t number : numbers) model.versions.push_back(std::to_string(number));
   if (numbers.empty()) model.versions.emplace_back("1");
-  model.version = wanted.version.empty() ? model.versions.back() : wanted.version;
+  model.version = numbers.empty() && wanted.version.empty() ? "1" : wanted.version;
+  if (wanted.version.empty()) return model;
   if (std::ranges::find(model.versions, model.version) == model.versions.end()) {
     fail(ErrorKind::not_found, "there is no version {} of a model {}", quote(wanted.version),
          quote(wanted.name));
   }
-  if (!numbers.empty() && !wanted.version.empty()) model.graph = prefix + wanted.version;
+  if (!numbers.empty()) model.graph = prefix + wanted.version;
   return model;
+}
+
+/// Empty unless the model's graph does nothing but call one of its versions.
+std::string version_called(const Model& model) {
+  if (model.info.nodes != 1) return {};
+  for (const std::string& version : model.versions) {
+    if (model.info.uses == Strings{model.name + std::string(versions_infix) + version}) {
+      return version;
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -52,6 +64,7 @@ kj::Promise<SharedModel> Models::describe(const ModelName& wanted, Model model, 
                            to_string(info.kind));
                     }
                     model.info = std::move(*info.graph);
+                    if (model.version.empty()) model.version = version_called(model);
                     SharedModel shared = std::make_shared<const Model>(std::move(model));
                     if (recent_.size() >= most_remembered) recent_.clear();
                     recent_[wanted] = {shared, Deadline::clock::now()};

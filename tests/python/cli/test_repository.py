@@ -1,11 +1,14 @@
 """`roost serve --models`, on repositories laid out for Triton."""
 
+import concurrent.futures
 import json
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper
+from tritonclient.utils import InferenceServerException
 
 from onnx_models import model_of, port
 
@@ -63,6 +66,37 @@ def test_the_version_policy_chooses_what_is_served():
             assert all(answer(web, name, str(each)) == (str(each), each) for each in versions)
         assert not web.triton.is_model_ready("latest", "1", headers=AUTH)
         assert web.db.run("latest", {"x": np.float32([[1, 2]])})["y"].tolist() == [[10, 20]]
+
+
+@pytest.mark.parametrize("number", [1, 3])
+def test_a_version_is_what_ran_and_no_other_name_changes_it(number):
+    add_model("m", [number])
+    other, loaded = Path("other.onnx"), (str(number), number)
+    add_model("spare", [4])
+    Path("models/spare/4/model.onnx").rename(other)
+    with web_serving("--models", "models") as web:
+        web.db.put_graph("m/versions/4", other)
+        assert (answer(web, "m"), answer(web, "m", "4")) == (loaded, ("4", 4))
+        web.db.put_graph("m", other)
+        assert (answer(web, "m"), answer(web, "m", str(number))) == (("", 4), loaded)
+        web.db.delete("m")
+        assert web.triton.is_model_ready("m", str(number), headers=AUTH)
+        assert answer(web, "m", str(number)) == loaded
+        with pytest.raises(InferenceServerException, match="404"):
+            answer(web, "m")
+
+
+def test_http_and_rpc_share_a_batch_with_the_settings_of_the_config():
+    config = "max_batch_size: 2 dynamic_batching { max_queue_delay_microseconds: 60000000 }"
+    add_model("m", [3], config)
+    with web_serving("--models", "models") as web:
+        web.db.run("m", {"x": np.ones((2, 2), np.float32)})
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            over_rpc = pool.submit(web.db.run, "m", {"x": np.float32([[2, 4]])})
+            assert answer(web, "m") == ("3", 3)
+        assert over_rpc.result()["y"].tolist() == [[6, 12]]
+        counted = web.db.stats()["graphs"]["m"]
+    assert (counted["requests"], counted["batches"]) == (3, 2)
 
 
 def test_the_config_applies_as_far_as_it_can_and_the_rest_is_named():
