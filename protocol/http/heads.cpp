@@ -91,6 +91,8 @@ Heads::Heads(kj::HttpHeaderTable::Builder builder)
       table_(builder.build()) {}
 
 Head Heads::parse(kj::ArrayPtr<char> text) const {
+  // Some clients end a body with an empty line that its length leaves out (RFC 9112, 2.2).
+  if (text.size() > 4 && text[0] == '\r' && text[1] == '\n') text = text.slice(2, text.size());
   const std::string_view lines(text.begin(), text.size());
   check_lines(lines);
   const bool is_old = lines.substr(0, lines.find('\r')).ends_with("HTTP/1.0");

@@ -13,12 +13,24 @@ namespace {
 constexpr std::size_t turn_bytes = std::size_t{512} << 10;
 constexpr std::string_view line_end = "\r\n";
 
+// What these say is ignored. But a proxy may take a lone CR or LF for the end of a line, and so
+// find the end of the body elsewhere.
+void check_line_ends(kj::ArrayPtr<char> text) {
+  for (std::size_t i = 0; i + 1 < text.size(); ++i) {
+    if ((text[i] == '\r') != (text[i + 1] == '\n')) {
+      invalid("a chunk's extensions and each trailer must be one line that ends with CR LF");
+    }
+  }
+}
+
 std::uint64_t parse_chunk_size(kj::ArrayPtr<char> line) {
   std::uint32_t bytes = 0;
   const auto [end, error] = std::from_chars(line.begin(), line.end(), bytes, 16);
-  if (error != std::errc() || end != line.end() - line_end.size()) {
-    invalid("a chunk must begin with its size in hexadecimal, under 4 GiB, and nothing else");
+  const std::string_view rest(end, line.end() - end);
+  if (error != std::errc() || (rest != line_end && rest[rest.find_first_not_of(" \t")] != ';')) {
+    invalid("a chunk must begin with its size in hexadecimal, under 4 GiB");
   }
+  check_line_ends(line);
   return bytes;
 }
 
@@ -32,8 +44,10 @@ kj::Promise<kj::ArrayPtr<char>> Intake::read_through(std::string_view ending) {
     return kj::arrayPtr(start, found + ending.size());
   }
   if (text.size() == Limits::stranger_bytes) {
-    return to_exception({ErrorKind::invalid, fmt::format("the headers have more than {} bytes",
-                                                         Limits::stranger_bytes)});
+    return to_exception(
+        {ErrorKind::invalid,
+         fmt::format("the headers, the trailers or a chunk's first line have more than {} bytes",
+                     Limits::stranger_bytes)});
   }
   std::memmove(buffer_.data(), start, text.size());
   begin_ = 0;
@@ -69,7 +83,7 @@ kj::Promise<void> Intake::read_bytes(std::size_t bytes, Blocks& body) {
 kj::Promise<void> Intake::end_chunk() {
   return read_through(line_end).then([](kj::ArrayPtr<char> line) -> kj::Promise<void> {
     if (line.size() == line_end.size()) return kj::READY_NOW;
-    return to_exception({ErrorKind::invalid, "a chunk is longer than it says, or has trailers"});
+    return to_exception({ErrorKind::invalid, "a chunk is longer than it says"});
   });
 }
 
@@ -77,7 +91,16 @@ kj::Promise<void> Intake::read_chunks(const Head& head, Blocks& body) {
   return read_through(line_end).then([this, &head, &body](kj::ArrayPtr<char> line) {
     return guarded([&] {
       const std::uint64_t bytes = parse_chunk_size(line);
-      if (bytes == 0) return end_chunk();
+      if (bytes == 0) {
+        // With this line's end before them, trailers end as a head does, also if there are none.
+        begin_ -= line_end.size();
+        return read_head().then([](kj::ArrayPtr<char> trailers) {
+          return guarded([&]() -> kj::Promise<void> {
+            check_line_ends(trailers);
+            return kj::READY_NOW;
+          });
+        });
+      }
       head.check_size(body.size() + bytes);
       return read_bytes(bytes, body)
           .then([this] { return end_chunk(); })

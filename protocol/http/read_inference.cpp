@@ -46,9 +46,11 @@ std::string read_name(json::value& value, std::string_view what) {
   return std::string(name);
 }
 
-void refuse_extensions(std::string_view parameter) {
+// Some clients always send these, with 0 or an empty text for none.
+void refuse_extensions(std::string_view parameter, json::value& value) {
   if (parameter == "sequence_id" || parameter == "classification" ||
       parameter == "shared_memory_region") {
+    if (const std::string_view token = token_of(value); token == "0" || token == R"("")") return;
     fail(ErrorKind::unsupported, "the parameter {} is not supported", quote(parameter));
   }
 }
@@ -137,7 +139,7 @@ Input describe_input(json::object object) {
       input.has_data = true;
     } else if (key == "parameters") {
       for_members(value.get_object(), [&](std::string_view name, json::value& setting) {
-        refuse_extensions(name);
+        refuse_extensions(name, setting);
         if (name == "binary_data_size") input.binary_bytes = setting.get_uint64().value();
       });
     }
@@ -152,7 +154,7 @@ Wishes::Output read_output(json::object object) {
     if (key == "name") output.name = read_name(value, "output");
     if (key != "parameters") return;
     for_members(value.get_object(), [&](std::string_view name, json::value& setting) {
-      refuse_extensions(name);
+      refuse_extensions(name, setting);
       if (name == "binary_data") output.is_binary = setting.get_bool().value();
     });
   });
@@ -161,7 +163,7 @@ Wishes::Output read_output(json::object object) {
 }
 
 void read_parameter(std::string_view name, json::value& value, Inference& inference) {
-  refuse_extensions(name);
+  refuse_extensions(name, value);
   if (name == "binary_data_output") {
     inference.wishes.is_binary = value.get_bool();
   } else if (name == "priority") {

@@ -181,6 +181,27 @@ def test_requests_follow_each_other_on_a_connection(web):
     assert web.post("m", parts)[1]["outputs"][0]["data"] == [7] * 100_000
 
 
+def test_extensions_trailers_and_a_leading_empty_line_are_ignored(web):
+    def chunked(extension=b"", trailers=b""):
+        head = POST + b"Transfer-Encoding: chunked\r\n\r\n"
+        return head + b"%x%s\r\n%s\r\n0;z\r\n%s\r\n" % (len(GOOD), extension, GOOD, trailers)
+
+    last = WHOLE.replace(b"HTTP/1.1", b"HTTP/1.0")
+    for first in chunked(b' ;a=1;b="c d"'), chunked(b"", b"A: b\r\nC: d\r\n"), WHOLE + b"\r\n":
+        assert statuses(web, first + last) == [200, 200], first
+    for bad in b" x", b";a\nb", b";" + b"a" * 8192:
+        assert statuses(web, chunked(bad) + last) == [400], bad
+    for bad in b"A: b\n\n", b"A: b\r\n" * 2000:
+        assert statuses(web, chunked(b"", bad) + last) == [400], bad
+
+
+def test_a_parameter_of_zero_asks_for_nothing(web):
+    outputs = [{"name": "y", "parameters": {"classification": 0}}]
+    for none in 0, "":
+        request = json.loads(GOOD) | {"parameters": {"sequence_id": none}, "outputs": outputs}
+        assert web.post("m", json.dumps(request).encode())[1]["outputs"][0]["data"] == [1, 2]
+
+
 def test_an_unfinished_body_holds_up_nobody(web):
     with web.connect() as slow:
         slow.sendall(WHOLE[:-5])
