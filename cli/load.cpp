@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/access.hpp"
+#include "cli/files/words.hpp"
 #include "cli/interruption.hpp"
 #include "cli/load_source.hpp"
 #include "cli/numbering.hpp"
@@ -113,7 +114,10 @@ void run(const Common& common, const LoadArgs& args) {
     print_note(
         fmt::format("{} rows were replaced by later ones with the same id", source.rows() - size));
   }
-  std::string columns;
+  std::string columns = existing ? "" : fmt::format("\nvectors: width {}", spec.dim);
+  if (!existing && !source.vector_names().empty()) {
+    columns += ", from " + list_names(source.vector_names());
+  }
   for (const ColumnSpec& column : existing ? std::vector<ColumnSpec>() : spec.columns) {
     columns += fmt::format("\ncolumn {}: {}", printable(column.name), to_string(column.dtype));
   }

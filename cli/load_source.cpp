@@ -38,6 +38,17 @@ void check_skipped(const LoadArgs& args, Files& files) {
   }
 }
 
+// In "x, y, z, label1, label2" the series is not the vectors. One is trusted if its name says
+// that it is, or if it far outnumbers the other columns of numbers.
+bool is_doubtful(const Strings& series, std::int64_t other_numbers) {
+  if (series.size() < 2 || other_numbers < 2 || std::ssize(series) >= 4 * other_numbers) {
+    return false;
+  }
+  const std::string key = name_key(series[0]);
+  return !is_one_of(key.substr(0, key.find_last_not_of("0123456789_") + 1),
+                    {"", "v", "vec", "vector", "emb", "embedding", "dim"});
+}
+
 }  // namespace
 
 LoadSource::LoadSource(const LoadArgs& args, std::optional<TableSpec> table)
@@ -56,8 +67,7 @@ LoadSource::LoadSource(const LoadArgs& args, std::optional<TableSpec> table)
     add_column(name, part.file.list(part.name, name, {type_of(name)}));
   }
 
-  const Files::Part own = files_.locate(args.file);
-  if (own.file.is_text() || own.name.empty()) add_rest(own.file, args.skipped);
+  add_own(args);
   for (const std::string& reference : args.column_files) {
     const Files::Part part = files_.locate(reference);
     if (!part.name.empty() || !(part.file.is_text() || part.file.is_archive())) {
@@ -65,6 +75,12 @@ LoadSource::LoadSource(const LoadArgs& args, std::optional<TableSpec> table)
               quote(reference));
     }
     add_rest(part.file, args.skipped);
+  }
+  if (!has_ids() && !unknown_.empty()) {
+    invalid(
+        "the table has no column {}, and without ids every row would be added as a new one. Give "
+        "--ids FILE:NAME if the ids are there, or else --skip",
+        list_names(unknown_));
   }
   // The file of a single column gives no ids, but those that it has show how its rows line up.
   for (const std::string& column : has_ids() ? args.columns : Strings()) {
@@ -115,6 +131,22 @@ std::optional<std::string> LoadSource::column_name(const Container& file,
   return found == table_->columns.end() ? std::nullopt : std::optional(found->name);
 }
 
+void LoadSource::add_own(const LoadArgs& args) {
+  const auto count_numbers = [&] {
+    return std::ranges::count_if(columns_, [](const auto& column) {
+      return column.second.dtype() != DType::string && column.second.dtype() != DType::boolean;
+    });
+  };
+  const Files::Part own = files_.locate(args.file);
+  vector_names_ = own.file.vector_names();
+  const auto before = count_numbers();
+  if (own.file.is_text() || own.name.empty()) add_rest(own.file, args.skipped);
+  if (table_ || !own.name.empty() || !is_doubtful(vector_names_, count_numbers() - before)) return;
+  const std::string& path = own.file.path();
+  invalid("{} has other numbers beside {}; say which hold the vectors, as in {} or {}", quote(path),
+          list_names(vector_names_), quote(path + ":FIRST..LAST"), quote(path + ":X,Y,Z"));
+}
+
 void LoadSource::add_rest(Container& file, const Strings& skipped) {
   Strings left_out;
   for (const std::size_t part : file.rest()) {
@@ -133,6 +165,7 @@ void LoadSource::add_rest(Container& file, const Strings& skipped) {
       add_column(*column, file.take(part, {type_of(*column)}));
     } else {
       left_out.push_back(name);
+      if (file.is_text() || file.take(part).shape().size() == 1) unknown_.push_back(name);
     }
   }
   if (left_out.empty()) return;

@@ -15,6 +15,8 @@ class LoadSource {
 
   [[nodiscard]] std::int64_t rows() const { return vectors_.shape()[0]; }
   [[nodiscard]] bool has_ids() const { return !ids_.empty(); }
+  /// Empty unless the vectors are columns of a text file.
+  [[nodiscard]] const Strings& vector_names() const { return vector_names_; }
 
   /// The table that these files imply.
   [[nodiscard]] TableSpec spec() const;
@@ -27,6 +29,7 @@ class LoadSource {
 
  private:
   void read_types(const Strings& pairs);
+  void add_own(const LoadArgs& args);
   void add_rest(Container& file, const Strings& skipped);
   void add_column(const std::string& name, Array values);
   [[nodiscard]] std::optional<std::string> column_name(const Container& file,
@@ -39,6 +42,8 @@ class LoadSource {
   std::optional<TableSpec> table_;
   Files files_;
   Array vectors_;
+  Strings vector_names_;
+  Strings unknown_;         ///< Columns of the files that the table lacks.
   std::vector<Array> ids_;  ///< From each file that has them; they must agree.
   std::map<std::string, Array> columns_;
   std::map<std::string, DType> types_;  ///< By `name_key`.

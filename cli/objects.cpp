@@ -49,6 +49,17 @@ void show_graph(const Common& common, const ObjectInfo& info, const GetArgs& arg
   print_result(common, json, to_text(*info.graph));
 }
 
+// pandas writes a line "0" above a series that has no name, and a deletion cannot be undone.
+void check_first_id(const std::string& reference, const Tensor& ids) {
+  Files files;
+  const Container& file = files.locate(reference).file;
+  if (!file.lacks_header() || ids.size() == 0 || ids.values<std::int64_t>()[0] != 0) return;
+  invalid(
+      "{} starts with 0, which may be an id or pandas' name for a column. Put the name id above "
+      "it, or in its place",
+      quote(file.path()));
+}
+
 }  // namespace
 
 void run(const Common& common, const GetArgs& args) {
@@ -77,6 +88,7 @@ void run(const Common& common, const RemoveArgs& args) {
     return;
   }
   const Selection rows = read_selection(table_spec(client.info(args.name)), args.rows);
+  if (rows.ids) check_first_id(args.rows.ids_file, *rows.ids);
   const std::int64_t count = client.call(DeleteRows{args.name, rows}).count;
   print_result(common, {{"name", args.name}, {"deleted", count}},
                fmt::format("deleted {} rows of {}", count, printable(args.name)));

@@ -49,7 +49,7 @@ Array Container::list(const std::string& name, std::string_view usual, const Wan
     }
   }
   if (names_.size() == 1) return take(0, wanted);
-  if (rest().size() != 1) ask_for_name();
+  if (names_.size() - fillers_ != 1 || rest().empty()) ask_for_name();
   return take(rest()[0], wanted);
 }
 

@@ -25,7 +25,11 @@ class Container {
   /// A file that is a single array has one name, which is empty.
   [[nodiscard]] const Strings& names() const { return names_; }
   [[nodiscard]] virtual bool is_text() const { return false; }
+  [[nodiscard]] virtual bool lacks_header() const { return false; }
   [[nodiscard]] bool is_archive() const { return !is_text() && names_ != Strings{""}; }
+
+  /// The columns of a text file that `vectors` has read, in their order there.
+  [[nodiscard]] const Strings& vector_names() const { return vector_names_; }
 
   /// The parts that have not been taken.
   [[nodiscard]] std::vector<std::size_t> rest() const;
@@ -47,7 +51,9 @@ class Container {
   [[nodiscard]] std::string describe(std::size_t part) const;
 
   Strings names_;
+  Strings vector_names_;
   std::set<std::size_t> taken_;
+  std::size_t fillers_ = 0;  ///< Parts that hold no data, and are taken from the start.
 
  private:
   std::string path_;

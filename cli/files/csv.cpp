@@ -25,9 +25,11 @@ class Csv : public Container {
       if (form_.has_header && is_filler(column, key)) taken_.insert(column);
     }
     if (rest().empty()) taken_.clear();
+    fillers_ = taken_.size();
   }
 
   [[nodiscard]] bool is_text() const override { return true; }
+  [[nodiscard]] bool lacks_header() const override { return !form_.has_header; }
 
   Array vectors(const std::string& name) override {
     Columns columns = name.empty() ? find_vector_columns(form_) : select(name);
@@ -37,6 +39,7 @@ class Csv : public Container {
               list_names(names_), form_.first_line, quote(path() + ":FIRST..LAST"),
               quote(path() + ":X,Y,Z"));
     }
+    for (const std::size_t column : columns) vector_names_.push_back(names_[column]);
     return read_matrix(std::move(columns), {DType::float32, true});
   }
 

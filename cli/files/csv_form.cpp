@@ -108,6 +108,14 @@ bool has_fractions(const Row& row) {
   });
 }
 
+// Whether the first cells are 0, 1, 2... from that row to the last.
+bool counts_from(const Rows& rows, std::size_t first) {
+  for (std::size_t i = first; i < rows.size(); ++i) {
+    if (rows[i].cells[0] != std::to_string(i - first)) return false;
+  }
+  return true;
+}
+
 // Whether a row has names: no values, but for the 0, 1, 2... with which pandas labels columns.
 bool is_header(const std::string& path, const Rows& rows, std::size_t index) {
   const Row& row = rows[index];
@@ -121,9 +129,7 @@ bool is_header(const std::string& path, const Rows& rows, std::size_t index) {
   }
   if (numbered == 0) return !std::ranges::all_of(row.cells, is_missing);
   if (row.cells[0].empty()) return true;
-  const bool is_last = index + 1 == rows.size();
-  if (numbered == 1 && (extent(row) > 1 || is_last || rows[index + 1].cells[0] == "1"))
-    return false;
+  if (numbered == 1 && (extent(row) > 1 || counts_from(rows, index))) return false;
   if (std::ranges::any_of(row.cells, is_id_name)) return true;
   if (numbered > 3 && std::any_of(rows.begin() + index + 1, rows.end(), has_fractions)) return true;
   invalid(

@@ -264,6 +264,43 @@ def test_the_order_of_dates_holds_for_those_with_points(node):
     assert fetch("w").tolist() == [86400, 12 * 86400]
 
 
+def test_a_misspelt_id_column_adds_no_duplicates(node):
+    ok("load", "t", write("id,v0,v1,age\n7,1,2,30\n"))
+    load = ("load", "t", write("idd,v0,v1,age\n7,3,4,31\n"))
+    refused("invalid", 'no column "idd"', *load)
+    assert ok(*load, "--ids", "x.csv:idd")["rows"] == 1
+    assert rows_of("t", [7]) == ([[3, 4]], {"age": [31]})
+    assert ok(*load, "--skip", "idd")["rows"] == 2
+
+
+def test_the_name_that_pandas_gives_a_series_is_not_taken_for_id_0(node):
+    ok("load", "t", save("x", gaussian(6, 2)))
+    for ids in [1, 5], [1, 2], []:
+        pd.Series(ids).to_csv("ids.csv", index=False)
+        refused("invalid", "pandas", "rm", "t", "--ids", "ids.csv")
+    refused("invalid", "--header 0", "put", "w", write("0\n1\n5\n"))
+    ok("put", "w", write("0\n1\n2\n"))
+    assert fetch("w").tolist() == [0, 1, 2]
+    pd.Series([1, 5]).to_csv("ids.csv")
+    assert ok("rm", "t", "--ids", "ids.csv")["deleted"] == 2
+    assert ok("rm", "t", "--ids", write("id\n0\n2\n"))["deleted"] == 2
+
+
+def test_a_column_is_not_whichever_one_is_left(node):
+    load = ("load", "t", save("x", gaussian(1, 2)), "--ids", write("id,age\n7,30\n", "y.csv"))
+    refused("invalid", "say which one", *load, "--column", "height=y.csv")
+    ok(*load, "--column", "height=" + write(",cm\n0,180\n", "z.csv"))
+    assert rows_of("t", [7])[1] == {"height": [180]}
+
+
+def test_a_short_series_among_other_numbers_may_not_be_the_vectors(node):
+    write("x,y,z,label1,label2\n0.5,1,2,3,4\n")
+    refused("invalid", "say which hold the vectors", "load", "t", "x.csv")
+    assert 'vectors: width 3, from "z", "x", "y"' in run("load", "t", "x.csv:z,x,y").stdout
+    ok("load", "u", "x.csv:label1,label2")
+    assert ok("load", "u", "x.csv")["rows"] == 2
+
+
 def test_other_commands_read_ids_and_queries(node):
     ok("load", "t", write(CLEAN))
     assert ok("search", "t", write("3,4\n", "q.csv"), "-k", 1)["hits"][0]["ids"] == [3]
