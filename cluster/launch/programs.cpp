@@ -161,7 +161,8 @@ Program etcd_program(const Plan& plan, const Host& host) {
   add(etcd, "max-request-bytes", 8 << 20);
   add(etcd, "pre-vote", true);
   add(etcd, "logger", "zap");
-  add(etcd, "log-level", "warn");
+  // It warns of every call through its gateway, which would fill the disk.
+  add(etcd, "log-level", "error");
   // A lone member waits for nobody but itself to elect it.
   if (plan.has_lone_etcd()) {
     add(etcd, "heartbeat-interval", 25);

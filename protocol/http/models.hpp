@@ -11,7 +11,7 @@ namespace roost::protocol::http {
 
 struct ModelName {
   std::string name;
-  std::string version;  ///< Empty for the highest.
+  std::string version;  ///< Empty for whatever NAME holds.
 
   auto operator<=>(const ModelName&) const = default;
 };

@@ -20,8 +20,8 @@ DType parse_datatype(std::string_view name);
 /// What follows the name of a sparse tensor in the names of its three parts.
 inline constexpr std::array<const char*, 3> sparse_suffixes{".indices", ".values", ".dense_shape"};
 
-/// The graph NAME/versions/N is version N of the model NAME, and NAME itself is the highest. A
-/// model without any such graph has only version 1.
+/// The graph NAME/versions/N is version N of the model NAME, and NAME itself may call one of them.
+/// A model without any such graph has only version 1.
 inline constexpr std::string_view versions_infix = "/versions/";
 
 /// Nothing unless `text` is a number as `to_string` writes it.

@@ -41,7 +41,7 @@ def fill(db, rng):
         np.testing.assert_array_equal(copy.get("split"), split)
         assert len(copy.info("split").devices) == 3
         assert copy.get("pair")["a"].tolist() == [0, 1, 2]
-        assert 0 < copy.info("pair").ttl <= 1000
+        assert 0 < copy.info("pair").ttl_seconds <= 1000
         assert copy.get("sparse").values.tolist() == [2.5]
         out = copy.run("outer", {"x": vectors[:2]})
         product = vectors[:2].astype(np.float64) @ vectors[:300]

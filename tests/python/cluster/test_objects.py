@@ -214,7 +214,7 @@ def test_the_copies_on_a_failed_device_are_made_again_elsewhere(launch):
         db.put("w", [1], device="n1")
         db.create_ring("r", capacity=2, device="n1").append([1, 2])
         with refused("unavailable", "n1|fail"):
-            db.put("x", np.frombuffer(b"fail this device", np.uint8), device="n1", place="device")
+            db.put("x", np.frombuffer(b"fail this device", np.uint8), device="n1", replicas=1)
 
         def have_moved():
             return all(sorted(db.info(name).copies[0]) == ["n2", "n3"] for name in ("w", "r"))

@@ -287,3 +287,11 @@ def test_the_operators_own_etcd_is_used_and_left_running(shared_cluster):
         assert shared_cluster.connect().list() == []
         guest.up()
         assert guest.connect().list() == ["guest"]
+
+
+def test_etcds_log_does_not_grow_with_calls(shared_cluster):
+    db = shared_cluster.connect()
+    before = shared_cluster.log("etcd").count("\n")
+    for step in range(50):
+        db.put("w", [step])
+    assert shared_cluster.log("etcd").count("\n") < before + 10
