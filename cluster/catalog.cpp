@@ -23,9 +23,11 @@ void check_kind(const Entry* entry, const Request& request) {
   if (const Failure refused = refusal(record ? &*record : nullptr, request)) throw Error(*refused);
 }
 
-void check_version(const std::string& name, const Entry* entry,
-                   std::optional<std::uint64_t> expected) {
-  roost::check_version(name, entry != nullptr ? entry->version : 0, expected);
+Naming naming_for(const Request& request, std::optional<std::uint64_t> if_version) {
+  return {name_in(request), {}, [&request, if_version](const Entry* entry) {
+            check_kind(entry, request);
+            check_version(name_in(request), entry != nullptr ? entry->version : 0, if_version);
+          }};
 }
 
 Catalog::Catalog(Parts& parts) : parts_(parts) {

@@ -56,7 +56,9 @@ class Catalog {
 /// Throws `not_found` or `conflict` as a lone node would, unless the request suits what its name
 /// holds.
 void check_kind(const Entry* entry, const Request& request);
-void check_version(const std::string& name, const Entry* entry,
-                   std::optional<std::uint64_t> expected);
+
+/// Of the request's name, which must hold a suitable kind of object, and of that version if one is
+/// given. It refers to the request.
+Naming naming_for(const Request& request, std::optional<std::uint64_t> if_version);
 
 }  // namespace roost::cluster

@@ -68,12 +68,7 @@ Later<Reply> put(Parts& parts, const Request& request, Deadline deadline) {
   const auto& put = std::get<Put>(request);
   const PutOptions& options = put.options;
   const Record record = record_for(put);
-  std::vector<Naming> namings(1);
-  namings[0].name = put.name;
-  namings[0].check = [&](const Entry* entry) {
-    check_kind(entry, request);
-    check_version(put.name, entry, options.if_version);
-  };
+  std::vector namings(1, naming_for(request, options.if_version));
   co_await parts.catalog.precheck(namings[0], deadline);
 
   const SharedEntry before = parts.view.find(put.name);
@@ -129,13 +124,7 @@ Later<Reply> create(Parts& parts, const Request& request, Deadline deadline) {
 }
 
 Later<Reply> remove(Parts& parts, const Request& request, Deadline deadline) {
-  const auto& asked = std::get<Delete>(request);
-  std::vector<Naming> namings(1);
-  namings[0].name = asked.name;
-  namings[0].check = [&](const Entry* entry) {
-    check_kind(entry, request);
-    check_version(asked.name, entry, asked.if_version);
-  };
+  std::vector namings(1, naming_for(request, std::get<Delete>(request).if_version));
   co_await parts.session.await_service(deadline);
   Claim claim(parts);
   co_await parts.catalog.publish(claim, std::move(namings), deadline);

@@ -19,8 +19,7 @@ enum class LogLevel : std::uint8_t { info, warn, error };
 struct LogField {
   LogField(std::string_view key, std::string_view text) : key(key), value(std::string(text)) {}
   template <class T>
-    requires std::is_arithmetic_v<T>
-  LogField(std::string_view key, T number) : key(key) {
+  requires std::is_arithmetic_v<T> LogField(std::string_view key, T number) : key(key) {
     using Number = std::conditional_t<std::is_integral_v<T>, std::int64_t, double>;
     value = static_cast<std::conditional_t<std::is_same_v<T, bool>, bool, Number>>(number);
   }

@@ -7,7 +7,7 @@
 namespace roost::cluster {
 namespace {
 
-Naming naming_for(const std::string& name, const Route& route) {
+Naming naming_of_output(const std::string& name, const Route& route) {
   const auto read = route.bound.find(name);
   const SharedEntry seen = read != route.bound.end() ? read->second : nullptr;
   return {name, {}, [name, seen](const Entry* entry) {
@@ -62,7 +62,7 @@ Later<Done> check_persists(Parts& parts, const RunOptions& options, const Route&
             Limits::cluster_persists);
   }
   for (const Persist& persist : options.persist) {
-    const Naming naming = naming_for(persist.name, route);
+    const Naming naming = naming_of_output(persist.name, route);
     co_await parts.catalog.precheck(naming, route.deadline);
   }
   co_return Done{};
@@ -76,7 +76,7 @@ Later<Outputs> persist(Parts& parts, Outputs outputs, const RunOptions& options,
   std::vector<Naming> namings(taken.size());
   std::vector<Later<Done>> placed;
   for (std::size_t i = 0; i < taken.size(); ++i) {
-    namings[i] = naming_for(taken[i].name, route);
+    namings[i] = naming_of_output(taken[i].name, route);
     placed.push_back(place_output(parts, claim, namings[i],
                                   std::get<Tensor>(std::move(taken[i].value)), wishes,
                                   route.deadline));

@@ -90,12 +90,7 @@ Later<Reply> put_graph(Parts& parts, Descriptions& descriptions, const Request& 
                        Deadline deadline, Compute compute) {
   const auto& put = std::get<PutGraph>(request);
   const GraphOptions& options = put.options;
-  std::vector<Naming> namings(1);
-  namings[0].name = put.name;
-  namings[0].check = [&](const Entry* entry) {
-    check_kind(entry, request);
-    check_version(put.name, entry, options.if_version);
-  };
+  std::vector namings(1, naming_for(request, options.if_version));
   co_await parts.catalog.precheck(namings[0], deadline);
 
   const SharedEntry before = parts.view.find(put.name);
