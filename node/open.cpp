@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 #include "device/open_devices.hpp"
 
 namespace roost {
@@ -27,13 +28,7 @@ std::shared_ptr<LocalNode> open_engine(const std::string& data, const OpenOption
   }
 }
 
-}  // namespace
-
-Client open(const std::string& data, const OpenOptions& options) {
-  return open(data, options, Log());
-}
-
-Client open(const std::string& data, const OpenOptions& options, const Log& log) {
+Client open_node(const std::string& data, const OpenOptions& options, const Log& log) {
   if (data.empty()) invalid(R"(the data folder's name is empty; name one, or use ":memory:")");
   if (options.join.empty() && !(options.name.empty() && options.peer_address.empty())) {
     invalid("a name and a peer address are for a member of a cluster; say which with `join`");
@@ -48,6 +43,20 @@ Client open(const std::string& data, const OpenOptions& options, const Log& log)
          quote(data));
   }
   return Client(std::move(engine));
+}
+
+}  // namespace
+
+Client open(const std::string& data, const OpenOptions& options) {
+  return open(data, options, Log());
+}
+
+Client open(const std::string& data, const OpenOptions& options, const Log& log) {
+  // The threads that CAF, RocksDB and CUDA start inherit the signal mask of this one.
+  std::packaged_task<Client()> opening([&] { return open_node(data, options, log); });
+  std::future<Client> node = opening.get_future();
+  start_thread("roost", std::ref(opening)).join();
+  return node.get();
 }
 
 }  // namespace roost

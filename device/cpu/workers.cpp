@@ -9,6 +9,7 @@
 #include "core/fail.hpp"
 #include "core/spin.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 #include "device/portable.hpp"
 
 namespace roost::cpu {
@@ -55,7 +56,9 @@ void Workers::run(std::size_t count, std::size_t step, Body body) {
     return;
   }
   while (threads_.size() + 1 < size_) {
-    threads_.emplace_back(&Workers::serve, this, threads_.size() + 1);
+    const unsigned worker = threads_.size() + 1;
+    threads_.reserve(size_);  // A thread that could not be kept would end the process.
+    threads_.push_back(start_thread("roost-cpu", [this, worker] { serve(worker); }));
   }
   const std::size_t ranges = ceil_div(count, step);
   for (std::size_t i = 0; i < size_; ++i) {
