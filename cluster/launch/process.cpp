@@ -57,8 +57,9 @@ pid_t spawn(const Program& program, std::array<int, 3> streams) {
   posix_spawn_file_actions_destroy(&actions);
   if (code == 0) return pid;
   if (code == ENOENT) {
-    fail(ErrorKind::not_found, "the program {} is not installed, or not on the PATH",
-         quote(program.arguments[0]));
+    const std::string& name = program.arguments[0];
+    fail(ErrorKind::not_found, "the program {} is not installed, or not on the PATH{}", quote(name),
+         name == "etcd" ? "; Debian's package is etcd-server" : "");
   }
   errno = code;
   cannot("run " + quote(program.arguments[0]));
