@@ -1,9 +1,10 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(roost_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN roost
+nanobind_add_module(roost_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN roost
   arguments.cpp arrays.cpp conditions.cpp connection.cpp dlpack.cpp graphs.cpp inputs.cpp
   mailbox.cpp module.cpp replies.cpp requests.cpp)
 target_link_libraries(roost_python PRIVATE roost_internal Python::NumPy)

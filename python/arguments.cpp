@@ -9,7 +9,7 @@ namespace {
 
 [[noreturn]] void wrong_type(nb::handle value, std::string_view what, std::string_view expected) {
   PyErr_Clear();
-  invalid("{} must be {}, not {}", what, expected, Py_TYPE(value.ptr())->tp_name);
+  invalid("{} must be {}, not {}", what, expected, nb::inst_name(value).c_str());
 }
 
 // An int64 where that holds the value, else a uint64.
@@ -94,7 +94,7 @@ Slice to_slice(nb::handle value, std::string_view what) {
 
 std::string to_path(nb::handle bytes, std::string_view what) {
   if (!PyBytes_Check(bytes.ptr())) wrong_type(bytes, what, "a path");
-  std::string path(PyBytes_AS_STRING(bytes.ptr()), PyBytes_GET_SIZE(bytes.ptr()));
+  std::string path(PyBytes_AsString(bytes.ptr()), PyBytes_Size(bytes.ptr()));
   if (path.empty()) invalid("{} is an empty path", what);
   if (path.find('\0') != std::string::npos) invalid("{} holds a NUL, which no path may", what);
   return path;
