@@ -44,7 +44,7 @@ def add_licences(files: Path) -> None:
     """Debian's, by who owns each library. auditwheel's own list misses those under /lib."""
     originals = [re.sub(r"-[0-9a-f]{8}\.", ".", each.name) for each in files.glob("roost.libs/*")]
     owners = run("dpkg-query", "--search", *(f"*-linux-gnu/{name}" for name in originals))
-    packages = sorted({line.partition(":")[0] for line in owners.splitlines()} | {*HEADER_PACKAGES})
+    packages = sorted({*re.findall(r"^([^\s:]+):", owners, re.MULTILINE), *HEADER_PACKAGES})
     folder = only(files, "*.dist-info") / "licenses"
     shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
     for package in packages:
