@@ -83,10 +83,15 @@ def compare_searches(bench: Bench, alone: roost.Client, two: roost.Client, rows:
         expected, found = whole.search(queries), halved.search(queries)
         np.testing.assert_array_equal(np.stack(found.ids), np.stack(expected.ids))
         np.testing.assert_array_equal(np.stack(found.distances), np.stack(expected.distances))
-        one, both = (
-            median_seconds(partial(table.search, queries), 4 * bench.budget)
-            for table in (whole, halved)
-        )
+        # In turns, since a shared machine's memory is faster at some times than at others.
+        rounds = [
+            [
+                median_seconds(partial(each.search, queries), bench.budget)
+                for each in (whole, halved)
+            ]
+            for _ in range(3)
+        ]
+        one, both = map(statistics.median, zip(*rounds, strict=True))
         work = f"2 nodes, {count(rows)} x {WIDTH} q={number}"
         bench.report("cluster", work, duration(both), duration(one), one / both, 1.7, "1 node")
     for db in alone, two:
