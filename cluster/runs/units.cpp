@@ -158,8 +158,7 @@ class Placer {
       if (slot == no_slot_id || std::exchange(marks_[slot], mark_) == mark_) continue;
       const auto [kind, index] = program_.slots[slot];
       if (kind == SlotKind::step && units_.is_repeated[index]) {
-        const std::vector<SlotId>& inputs = program_.steps[index].inputs;
-        open.insert(open.end(), inputs.begin(), inputs.end());
+        std::ranges::copy(program_.steps[index].inputs, std::back_inserter(open));
       } else if (kind != SlotKind::literal) {
         found.push_back(slot);
       }
