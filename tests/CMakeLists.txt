@@ -1,4 +1,4 @@
-find_package(Boost REQUIRED COMPONENTS unit_test_framework)
+find_package(Boost CONFIG REQUIRED COMPONENTS unit_test_framework)
 
 # One program; each folder adds the tests of the source folder of its name.
 add_executable(roost_tests main.cpp)

@@ -1,4 +1,4 @@
-find_package(Boost REQUIRED COMPONENTS context)
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
 target_sources(roost_tests PRIVATE
   comparison.cpp emulated_gpu.cpp emulator.cpp fibers.cpp graphs.cpp trials.cpp
   caches_test.cpp gemm_test.cpp graphs_test.cpp recipes_test.cpp)
