@@ -23,9 +23,12 @@ Claim::~Claim() {
   // A closing member may not know what became of its last transaction. Its lease ends its claims.
   if (parts_.is_closing) return;
   parts_.claims.open_.erase(number_);
-  for (const auto& [node, revision] : shown_) {
-    (void)parts_.peers.call(node, EndClaim{number_}, parts_.after(patience));
-  }
+  // Where this fails, the next heartbeat ends it.
+  attempt([this] {
+    for (const auto& [node, revision] : shown_) {
+      (void)parts_.peers.call(node, EndClaim{number_}, parts_.after(patience));
+    }
+  });
 }
 
 std::uint64_t Claim::show_to(const std::string& node) {

@@ -114,7 +114,8 @@ class HttpsClient::Worker {
         return entry.second->is_over && (release(entry.first), true);
       });
       int count = 0;
-      curl_multi_perform(multi_.get(), &count);
+      // Without a request to tell it otherwise, libcurl swaps the host's handler of SIGPIPE.
+      if (!running_.empty()) curl_multi_perform(multi_.get(), &count);
       while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
         const auto entry = running_.extract(message->easy_handle);
         curl_easy_getinfo(entry.key(), CURLINFO_RESPONSE_CODE, &entry.mapped()->response.status);

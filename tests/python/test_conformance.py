@@ -13,6 +13,13 @@ import roost
 from onnx_models import assert_same
 
 DEBIAN = pathlib.Path("/usr/share/libonnx-testdata/data")
+# Debian's copies of these contradict the current ones, which are run too: they wrap where the
+# operator saturates, or read indices and scales in a way that ONNX has given up.
+REWRITTEN = {
+    "test_maxunpool_export_with_output_shape",
+    *(f"test_qlinearmatmul_{rank}D_int8_float{bits}" for rank in (2, 3) for bits in (16, 32)),
+    *(f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("cubic", "linear")),
+}
 
 
 def to_array(value):
@@ -86,7 +93,13 @@ def count_passes(db, cases):
 
 
 def test_debians_node_cases(embedded):
-    assert count_passes(embedded, stored_cases("node")) >= 800
+    cases = (case for case in stored_cases("node") if case[0] not in REWRITTEN)
+    assert count_passes(embedded, cases) >= 800
+
+
+def test_the_cases_that_onnx_has_rewritten(embedded, current_cases):
+    cases = (case for case in current_cases if case[0] in REWRITTEN)
+    assert count_passes(embedded, cases) == len(REWRITTEN)
 
 
 def test_the_onnx_packages_node_cases(embedded, current_cases):
