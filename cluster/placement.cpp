@@ -35,13 +35,14 @@ class Placing {
     std::vector<const Standing*> best = rank(roster_, entry_.durable);
     const bool is_whole = entry_.pieces.size() == 1;
     if (is_whole) {
-      std::ranges::stable_partition(
-          best, [&](const Standing* node) { return has(preferred, node->name); });
+      std::stable_partition(best.begin(), best.end(),
+                            [&](const Standing* node) { return has(preferred, node->name); });
       const auto chosen =
           std::span(best).first(std::min<std::size_t>(best.size(), entry_.replicas));
       std::ranges::stable_sort(chosen, {}, [](const Standing* node) { return node->holds.firsts; });
     } else if (!best.empty()) {
-      std::ranges::rotate(best, best.begin() + static_cast<std::ptrdiff_t>(shard % best.size()));
+      std::rotate(best.begin(), best.begin() + static_cast<std::ptrdiff_t>(shard % best.size()),
+                  best.end());
     }
     Strings nodes;
     if (!entry_.node.empty()) nodes.push_back(entry_.node);

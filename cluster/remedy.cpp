@@ -62,7 +62,7 @@ class Diagnosis {
     std::erase_if(nodes, [&](const Standing* node) {
       return has(piece_.copies, node->name) || !has_room(*node);
     });
-    std::ranges::stable_partition(nodes, [&](const Standing* node) {
+    std::stable_partition(nodes.begin(), nodes.end(), [&](const Standing* node) {
       return has(piece_.behind, node->name) || node->name == entry_.node;
     });
     return nodes;
